@@ -1,0 +1,62 @@
+cmake_minimum_required(VERSION 3.25)
+project(dnncuda VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "A CUDA backend for a stock OpenCV's dnn module")
+
+option(DNNCUDA_BUILD_PLUGIN "Build the OpenCV plugin; without it, only CSL" ON)
+option(DNNCUDA_BUILD_SAMPLES "Build the samples and dnncuda-check" ${PROJECT_IS_TOP_LEVEL})
+option(DNNCUDA_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(DNNCUDA_WERROR "Treat compiler warnings as errors" OFF)
+set(DNNCUDA_CORE_BUILD "" CACHE PATH
+    "A finished build of this tree. Only the part that sees OpenCV is then compiled, for another OpenCV")
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+include(GNUInstallDirs)
+set(CMAKE_INSTALL_RPATH "$ORIGIN;$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
+
+add_compile_options(
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>"
+  "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${DNNCUDA_WERROR}>>:-Werror>"
+  "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<BOOL:${DNNCUDA_WERROR}>>:-Werror=all-warnings>")
+include_directories(${PROJECT_SOURCE_DIR})
+
+if(DNNCUDA_CORE_BUILD)
+  include(cmake/reuse_core.cmake)
+else()
+  include(cmake/cuda.cmake)
+  add_subdirectory(csl)
+  add_subdirectory(layers)
+  add_subdirectory(modules/engine)
+endif()
+
+if(DNNCUDA_BUILD_PLUGIN)
+  find_package(OpenCV 4.6 QUIET COMPONENTS core dnn OPTIONAL_COMPONENTS imgproc imgcodecs)
+  if(NOT OpenCV_FOUND)
+    message(FATAL_ERROR "OpenCV 4.6 or a later 4.x was not found. Install it (./run test does), or set OpenCV_DIR, "
+                        "or pass -DDNNCUDA_BUILD_PLUGIN=OFF to build CSL alone.")
+  endif()
+  if(NOT OpenCV_SHARED)
+    message(FATAL_ERROR "The OpenCV in ${OpenCV_DIR} is static, and only a shared one can be hooked.")
+  endif()
+  message(STATUS "dnncuda: building for OpenCV ${OpenCV_VERSION}")
+  add_subdirectory(modules/dnn)
+endif()
+
+if(DNNCUDA_BUILD_SAMPLES)
+  add_subdirectory(samples)
+endif()
+if(DNNCUDA_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(test)
+endif()
+if(NOT DNNCUDA_CORE_BUILD)
+  include(cmake/package.cmake)
+endif()

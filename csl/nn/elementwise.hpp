@@ -1,0 +1,27 @@
+// Element-wise kernels for Half and float. Operands may differ in type and strides, and inputs broadcast to the
+// output's shape as in NumPy. The output may be exactly an input. The caller vouches for the pointers.
+#pragma once
+
+#include <optional>
+
+#include "csl/core/validate.hpp"
+#include "csl/nn/parameters.hpp"
+
+namespace dnncuda::csl::nn {
+
+/// y = activation(x * scale + shift + residual), each term optional. With none it is a converting, strided copy.
+struct Affine {
+  std::optional<AnyTensor> scale = {};
+  std::optional<AnyTensor> shift = {};
+  std::optional<AnyTensor> residual = {};
+  Activation activation = {};
+};
+
+void affine(const Context& context, const AnyTensor& y, const AnyTensor& x, const Affine& terms = {});
+
+void binary(const Context& context, BinaryKind kind, const AnyTensor& y, const AnyTensor& a, const AnyTensor& b,
+            Activation activation);
+
+void fill(const Context& context, const AnyTensor& y, float value);
+
+}  // namespace dnncuda::csl::nn

@@ -1,0 +1,76 @@
+// Matrix products through cuBLASLt, on row-major matrices aligned to 16 bytes. Sums are taken in float, and float
+// matrices never pass through TF32.
+#pragma once
+
+#include <cublasLt.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "dnncuda/csl/operands.hpp"
+
+namespace dnncuda::csl::nn {
+
+class BlasHandle {
+ public:
+  BlasHandle();
+  operator cublasLtHandle_t() const noexcept { return handle_.get(); }
+
+ private:
+  detail::Handle<cublasLtHandle_t, cublasLtDestroy> handle_;
+};
+
+/// A matrix as it is stored. Those of a batch follow each other without a gap.
+struct Matrix {
+  std::int64_t rows;
+  std::int64_t columns;
+  std::int64_t pitch;
+  bool transposed = false;  ///< Whether the product takes its transpose.
+};
+
+/// y = relu(a b + residual + bias), each step after the product optional.
+struct MatmulProblem {
+  DataType type;
+  Matrix a;
+  Matrix b;
+  Matrix y;
+  std::optional<Matrix> residual = {};
+  DevicePtr<const void> bias = {};  ///< One for each column, of the problem's type.
+  bool relu = false;
+  int batch = 1;
+};
+
+struct MatmulOperands {
+  DevicePtr<const void> a;
+  DevicePtr<const void> b;
+  DevicePtr<void> y;
+  DevicePtr<const void> residual = {};
+};
+
+/// cuBLASLt's algorithms for one problem, the most promising first. A problem that it refuses has none.
+class MatmulEngines {
+ public:
+  static constexpr int kMostEngines = 8;
+
+  MatmulEngines(const BlasHandle& handle, const MatmulProblem& problem);
+
+  /// Returns an engine's workspace in bytes, or nothing if there are not that many engines.
+  std::optional<std::size_t> prepare(int engine) const;
+  void run(const Context& context, int engine, const MatmulOperands& operands) const;
+
+ private:
+  using MatrixLayout = detail::Handle<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
+  static MatrixLayout layout_of(const Matrix& matrix, const MatmulProblem& problem);
+
+  cublasLtHandle_t handle_;
+  detail::Handle<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> product_;
+  MatrixLayout a_;
+  MatrixLayout b_;
+  MatrixLayout y_;
+  MatrixLayout residual_;
+  std::vector<cublasLtMatmulHeuristicResult_t> engines_;
+};
+
+}  // namespace dnncuda::csl::nn

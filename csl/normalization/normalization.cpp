@@ -1,0 +1,66 @@
+#include <string>
+
+#include "csl/normalization/plan.hpp"
+
+namespace dnncuda::csl {
+namespace normalization {
+namespace {
+
+const AnyTensor* if_given(const std::optional<AnyTensor>& tensor) { return tensor ? &*tensor : nullptr; }
+
+}  // namespace
+
+const char* name_of(const Call& call) {
+  if (call.across == Across::Channels) return call.dy ? "lrn_backward" : "lrn_forward";
+  return call.dy ? "divisive_normalization_backward" : "divisive_normalization_forward";
+}
+
+std::vector<Argument> arguments_of(const Call& call) {
+  return {{"x", &call.x},
+          {"means", if_given(call.means)},
+          {"dy", if_given(call.dy)},
+          {call.dy ? "dx" : "y", &call.out},
+          {"dmeans", if_given(call.dmeans)}};
+}
+
+bool check_call(const Call& call) {
+  const std::string name = name_of(call);
+  const int least_rank = call.across == Across::Channels ? 3 : 4;
+  if (call.x.descriptor.rank() < least_rank || call.x.descriptor.rank() > 5) {
+    throw BadParamError(name + ": x (" + to_string(call.x.shape()) + ") must have " + std::to_string(least_rank) +
+                        " to 5 axes");
+  }
+  const std::vector<Argument> all = arguments_of(call);
+  if (!check_operands(name, {all[0], all[1], all[2]}, {all[3], all[4]})) return false;
+  if (call.dmeans && call.dmeans->data == call.x.data) {
+    throw BadParamError(name + ": dmeans (" + to_string(call.x.shape()) + ") cannot overwrite x");
+  }
+  return true;
+}
+
+void run(const Context& context, const Call& call, const Plan& plan, Blend blend) {
+  switch (plan.kernel) {
+    case Kernel::Planes: return launch_planes(context, call, plan, blend);
+    case Kernel::Pixels: return launch_pixels(context, call, plan, blend);
+    case Kernel::Bands: return launch_bands(context, call, plan, blend);
+    case Kernel::General: return launch_general(context, call, plan, blend);
+  }
+}
+
+}  // namespace normalization
+
+void detail::normalize(const Context& context, const NormalizationCall& call, Blend blend) {
+  using namespace normalization;
+  if (!check_call(call)) return;
+  check_locations(name_of(call), arguments_of(call));
+  const Plan plan = choose_plan(call, capabilities_for(context));
+  check_workspace(name_of(call), context.workspace, plan.workspace_bytes, arguments_of(call));
+  run(context, call, plan, blend);
+}
+
+std::size_t detail::workspace_bytes(const Context& context, const NormalizationCall& call) {
+  if (!normalization::check_call(call)) return 0;
+  return normalization::choose_plan(call, capabilities_for(context)).workspace_bytes;
+}
+
+}  // namespace dnncuda::csl

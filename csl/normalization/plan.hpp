@@ -1,0 +1,67 @@
+// The choice of a kernel for LRN and divisive normalization. Plain host code, so it is tested without a GPU.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "csl/core/axes.hpp"
+#include "csl/core/geometry.hpp"
+#include "csl/core/strip_shape.hpp"
+#include "csl/core/validate.hpp"
+#include "dnncuda/csl/normalization_call.hpp"
+
+namespace dnncuda::csl::normalization {
+
+using detail::Across;
+using Call = detail::NormalizationCall;
+
+enum class Kernel : std::uint8_t {
+  Planes,   ///< LRN with contiguous positions (NCHW): a lane walks down the channels, the window in its registers.
+  Pixels,   ///< LRN with contiguous channels (NHWC): a lane takes one vector of channels.
+  Bands,    ///< Divisive normalization of dense 2D planes: a band of rows passes through shared memory.
+  General,  ///< Any strides and window, in place, and double.
+};
+
+struct Plan {
+  Kernel kernel = Kernel::General;
+  Geometry geometry;
+  int radius = 0;  ///< The kernel is compiled for windows that reach this far either way.
+  /// Planes, Pixels: the loops over all axes but C. Operand 0 is the output, 1 is x, and 2 is dy (or x again).
+  std::vector<Loop> positions;
+  Loop channels;
+  StripShape strip;    ///< Planes.
+  int segment = 0;     ///< Planes: channels to a lane. Bands: rows to a thread.
+  int band_rows = 0;   ///< Bands: rows of a plane to a block.
+  int planes = 1;      ///< Bands: planes to a block; 1 unless they are whole.
+  int area_size = 0;   ///< Bands: elements in each staged tensor's part of shared memory.
+  std::size_t workspace_bytes = 0;
+};
+
+Plan choose_plan(const Call& call, const Capabilities& gpu);
+
+// The plans that choose_plan picks from, with its choices as arguments. Empty if the kernel cannot take the call.
+std::optional<Plan> planes_plan(const Call& call, int vector, int segment, int threads);
+std::optional<Plan> bands_plan(const Call& call, int shared_bytes, int threads);
+
+/// The window's reach behind an element and ahead of it.
+inline int reach_behind(const LrnDescriptor& lrn) { return (lrn.window() - 1) / 2; }
+inline int reach_ahead(const LrnDescriptor& lrn) { return lrn.window() / 2; }
+
+/// a / n for LRN, a / n^d for divisive normalization.
+double weight_of_squares(const Call& call);
+
+/// Checks the rank, shapes and overlaps. Needs no GPU. Returns whether there is any element.
+bool check_call(const Call& call);
+std::vector<Argument> arguments_of(const Call& call);
+const char* name_of(const Call& call);
+
+void run(const Context& context, const Call& call, const Plan& plan, Blend blend);
+
+void launch_planes(const Context& context, const Call& call, const Plan& plan, Blend blend);
+void launch_pixels(const Context& context, const Call& call, const Plan& plan, Blend blend);
+void launch_bands(const Context& context, const Call& call, const Plan& plan, Blend blend);
+void launch_general(const Context& context, const Call& call, const Plan& plan, Blend blend);
+
+}  // namespace dnncuda::csl::normalization

@@ -1,0 +1,183 @@
+#include "layers/convolution.hpp"
+
+#include "csl/nn/convolution.hpp"
+#include "csl/nn/windows.hpp"
+#include "layers/product.hpp"
+#include "layers/kernel.hpp"
+
+namespace dnncuda::layers {
+namespace {
+
+using csl::DevicePtr;
+using csl::nn::Pair;
+using csl::nn::Window;
+
+constexpr std::size_t kScratchAlignment = 256;
+
+/// cuDNN reads a layout from the strides of all axes, those of size 1 too.
+TensorDescriptor for_cudnn(const AnyTensor& tensor) { return with_pixel_pitch(tensor.shape(), as_matrix(tensor).pitch); }
+
+bool is_dense(const AnyTensor& tensor) { return tensor.descriptor.is_dense(Layout::ChannelsLast); }
+
+/// A dense tensor at a fixed place in the workspace.
+struct Scratch {
+  Scratch(DataType of_type, const Dims& shape, std::size_t at)
+      : type(of_type), descriptor(shape, Layout::ChannelsLast), offset(at) {}
+
+  std::size_t end() const {
+    return csl::round_up<std::size_t>(offset + descriptor.size() * csl::size_of(type), kScratchAlignment);
+  }
+  AnyTensor in(const csl::Context& context) const { return {context.workspace.data.get() + offset, type, descriptor}; }
+
+  DataType type;
+  TensorDescriptor descriptor;
+  std::size_t offset;
+};
+
+/// The convolution as cuDNN is to see it. If `staged` is set, `stage` first writes the input there.
+struct Lowered {
+  AnyTensor x;
+  Weights filters;
+  Window window;
+  std::optional<Scratch> staged = {};
+  std::function<void(const csl::Context&, const AnyTensor& to)> stage = {};
+};
+
+/// Moves each stride's worth of pixels, and the padding, into the channels of input and filters alike.
+Lowered repacked(const Lowered& plain, const AnyTensor& y, Libraries& libraries) {
+  const Window& window = plain.window;
+  const Pair block = window.dilation == Pair{1, 1} ? window.stride : Pair{1, 1};
+  const std::int64_t channels = csl::round_up<std::int64_t>(plain.x.shape()[1] * block[0] * block[1],
+                                                            csl::kVectorBytes / csl::size_of(y.type));
+  Window moved;
+  moved.dilation = window.dilation;
+  Dims input_shape{y.shape()[0], channels};
+  for (const int axis : {0, 1}) {
+    moved.size[axis] = csl::ceil_div(window.size[axis], block[axis]);
+    moved.stride[axis] = window.stride[axis] / block[axis];
+    input_shape.push_back((y.shape()[axis + 2] - 1) * moved.stride[axis] + moved.span(axis));
+  }
+  const Weights filters = Weights::allocate(
+      y.type, TensorDescriptor({y.shape()[1], channels, moved.size[0], moved.size[1]}, Layout::ChannelsLast));
+  csl::nn::space_to_depth(libraries.stream(), block, {0, 0}, filters.tensor, plain.filters.tensor);
+  libraries.stream().synchronize();  // The plain filters are about to be freed.
+  return {plain.x, filters, moved, Scratch(y.type, input_shape, 0),
+          [x = plain.x, block, pad = window.pad_begin](const csl::Context& context, const AnyTensor& to) {
+            csl::nn::space_to_depth(context, block, pad, to, x);
+          }};
+}
+
+enum class Route : std::uint8_t {
+  Fused,     ///< cuDNN does the epilogue.
+  InPlace,   ///< Our kernel does it, on the output.
+  Detached,  ///< cuDNN sees dense tensors only, for the problems whose slices no engine takes.
+};
+
+void offer_cudnn(std::vector<Candidate>& candidates, Lowered lowered, const Finish& finish, Route route, int count,
+                 Libraries& libraries) {
+  if (route == Route::Detached && !lowered.staged && !is_dense(lowered.x)) {
+    lowered.staged = Scratch(lowered.x.type, lowered.x.shape(), 0);
+    lowered.stage = [x = lowered.x](const csl::Context& context, const AnyTensor& to) {
+      csl::nn::affine(context, to, x);
+    };
+  }
+  std::size_t reserved = lowered.staged ? lowered.staged->end() : 0;
+  std::optional<Scratch> product;
+  if (route == Route::Detached && !is_dense(finish.y)) {
+    reserved = product.emplace(finish.y.type, finish.y.shape(), reserved).end();
+  }
+
+  csl::nn::ConvolutionProblem problem{finish.y.type, lowered.window,
+                                      lowered.staged ? lowered.staged->descriptor : for_cudnn(lowered.x),
+                                      lowered.filters.tensor.descriptor,
+                                      product ? product->descriptor : for_cudnn(finish.y)};
+  csl::nn::ConvolutionOperands fixed{{}, lowered.filters.pointer(), {}};
+  if (route == Route::Fused && finish.library_bias) {
+    problem.bias = true;
+    problem.relu = finish.is_relu();
+    fixed.bias = finish.library_bias->pointer();
+    if (finish.residual) {
+      problem.residual = for_cudnn(*finish.residual);
+      fixed.residual = DevicePtr<void>(finish.residual->data);
+    }
+  }
+  const auto engines = lazily<csl::nn::ConvolutionEngines>(
+      [problem, &libraries] { return std::make_shared<csl::nn::ConvolutionEngines>(libraries.cudnn(), problem); });
+
+  for (int engine = 0; engine < count; ++engine) {
+    const auto make = [=]() -> std::optional<Kernel> {
+      const std::optional<std::size_t> engine_bytes = engines()->prepare(engine);
+      if (!engine_bytes) return std::nullopt;
+      const auto launch = [=, ready = engines()](const csl::Context& context) {
+        const AnyTensor x = lowered.staged ? lowered.staged->in(context) : lowered.x;
+        const AnyTensor y = product ? product->in(context) : finish.y;
+        if (lowered.staged) lowered.stage(context, x);
+        csl::nn::ConvolutionOperands operands = fixed;
+        operands.x = DevicePtr<void>(x.data);
+        operands.y = DevicePtr<void>(y.data);
+        ready->run(engine, operands, {context.workspace.data + static_cast<std::ptrdiff_t>(reserved), *engine_bytes});
+        if (route != Route::Fused) finish.launch(context, y);
+      };
+      return Kernel{launch, reserved + *engine_bytes};
+    };
+    const std::array<const char*, 3> routes{"cuDNN fused ", "cuDNN ", "cuDNN detached "};
+    candidates.push_back({routes[static_cast<int>(route)] + std::to_string(engine), make});
+  }
+}
+
+void offer_depthwise(std::vector<Candidate>& candidates, const Convolution& op, const AnyTensor& x,
+                     const Finish& finish, Workshop& workshop) {
+  csl::nn::Depthwise depthwise{op.window, finish.y, x, finish.residual, finish.activation, {}, {}};
+  const Dims& shape = op.filters.shape;
+  if (shape[1] != 1 || shape[0] != op.groups || !csl::nn::is_supported(depthwise)) return;
+  const TensorDescriptor taps_by_channels(shape, Dims{1, 1, shape[3] * shape[0], shape[0]});
+  const Weights filters = workshop.upload(op.filters, x.type, taps_by_channels, op.epilogue.scale);
+  depthwise.filters = filters.pointer();
+  if (finish.bias) depthwise.bias = csl::pointer_cast<const float>(finish.bias->pointer());
+  for (const int columns : {1, 4}) {
+    depthwise.columns_per_thread = columns;
+    const Kernel kernel{
+        [depthwise, filters, finish](const csl::Context& context) { csl::nn::convolve(context, depthwise); }};
+    candidates.push_back({"depthwise " + std::to_string(columns), [kernel] { return kernel; }});
+  }
+}
+
+std::string signature_of(const Window& window) {
+  Dims numbers;
+  for (const Pair& pair : {window.size, window.stride, window.dilation, window.pad_begin, window.pad_end}) {
+    numbers.insert(numbers.end(), pair.begin(), pair.end());
+  }
+  return " window " + csl::to_string(numbers);
+}
+
+Kernel build(const Convolution& op, const Operands& operands, Workshop& workshop) {
+  const AnyTensor& x = operands.inputs[0];
+  const Finish finish(op.epilogue, operands, workshop);
+  Libraries& libraries = workshop.libraries();
+  const Dims& shape = op.filters.shape;
+  Lowered lowered{
+      x, workshop.upload(op.filters, finish.y.type, TensorDescriptor(shape, Layout::ChannelsLast), op.epilogue.scale),
+      op.window};
+  if (op.repacks_input()) lowered = repacked(lowered, finish.y, libraries);
+
+  std::vector<Candidate> candidates;
+  if (op.window.is_pointwise() && op.groups == 1) {
+    candidates = matmul_candidates(x, lowered.filters, {shape[0], shape[1], shape[1], true}, finish, libraries);
+  }
+  offer_depthwise(candidates, op, x, finish, workshop);
+  // Trying an engine costs milliseconds, so cuDNN's later suggestions are tried only where it has no rival.
+  const int depth = candidates.empty() ? 8 : 3;
+  if (finish.library_bias) offer_cudnn(candidates, lowered, finish, Route::Fused, depth, libraries);
+  offer_cudnn(candidates, lowered, finish, Route::InPlace, finish.library_bias ? depth / 2 : depth, libraries);
+  if (!is_dense(finish.y) || (!lowered.staged && !is_dense(x))) {
+    offer_cudnn(candidates, lowered, finish, Route::Detached, depth / 2, libraries);
+  }
+  return workshop.choose("convolution, groups " + std::to_string(op.groups) + signature_of(op.window) +
+                             layers::signature_of(operands) + finish.signature(),
+                         candidates);
+}
+
+const bool kRegistered = KernelRegistry::add(build);
+
+}  // namespace
+}  // namespace dnncuda::layers

@@ -1,0 +1,56 @@
+#include "layers/kernel.hpp"
+
+namespace dnncuda::layers {
+
+Weights Weights::allocate(DataType type, const TensorDescriptor& descriptor) {
+  auto memory = std::make_shared<csl::DeviceBuffer<std::byte>>(descriptor.extent() * csl::size_of(type));
+  return {memory, {memory->data().get(), type, descriptor}};
+}
+
+const csl::cudnn::Handle& Libraries::cudnn() { return cudnn_ ? *cudnn_ : cudnn_.emplace(stream_); }
+
+const csl::nn::BlasHandle& Libraries::blas() { return blas_ ? *blas_ : blas_.emplace(); }
+
+Weights Workshop::upload(const Constant& constant, DataType type, const TensorDescriptor& stored,
+                         const std::vector<float>& scale, int scale_axis) {
+  const csl::Stream& stream = libraries_.stream();
+  const TensorDescriptor given(constant.shape);
+  const auto count = static_cast<std::size_t>(given.size());
+  if (staging_.size() < count + scale.size()) {
+    stream.synchronize();
+    staging_ = {};
+    staging_ = csl::DeviceBuffer<float>(count + scale.size());
+  }
+  csl::copy(stream, staging_.data(), constant.data.get(), count);
+  csl::nn::Affine terms;
+  if (!scale.empty()) {
+    Dims shape(constant.shape.size(), 1);
+    shape.at(scale_axis) = static_cast<std::int64_t>(scale.size());
+    const csl::DevicePtr<float> factors = staging_.data() + given.size();
+    csl::copy(stream, factors, scale.data(), scale.size());
+    terms.scale = AnyTensor{factors.get(), DataType::Float, TensorDescriptor(shape)};
+  }
+  Weights weights = Weights::allocate(type, stored);
+  csl::nn::affine(stream, weights.tensor, {staging_.data().get(), DataType::Float, given}, terms);
+  return weights;
+}
+
+std::optional<Weights> Workshop::upload_channels(const std::vector<float>& values, DataType type, int rank) {
+  if (values.empty()) return std::nullopt;
+  Dims shape(rank, 1);
+  shape.at(1) = static_cast<std::int64_t>(values.size());
+  return upload(Constant::of(shape, values), type, TensorDescriptor(shape));
+}
+
+std::string signature_of(const Operands& operands) {
+  std::string signature;
+  for (const auto* tensors : {&operands.inputs, &operands.outputs}) {
+    for (const AnyTensor& tensor : *tensors) {
+      signature += (tensor.type == DataType::Half ? " half " : " float ") + csl::to_string(tensor.shape()) + "/" +
+                   csl::to_string(tensor.strides());
+    }
+  }
+  return signature;
+}
+
+}  // namespace dnncuda::layers

@@ -1,0 +1,107 @@
+// The GPU side of a node: what it is built from, and what is built.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "csl/core/validate.hpp"
+#include "csl/nn/elementwise.hpp"
+#include "csl/nn/matmul.hpp"
+#include "dnncuda/csl/cudnn.hpp"
+#include "layers/op.hpp"
+#include "layers/registry.hpp"
+
+namespace dnncuda::layers {
+
+using csl::AnyTensor;
+
+/// A node's tensors at their final addresses, each aligned to 16 bytes.
+struct Operands {
+  std::vector<AnyTensor> inputs;
+  std::vector<AnyTensor> outputs;
+};
+
+/// A node ready to run. `launch` owns the weights, and neither allocates GPU memory nor synchronizes.
+struct Kernel {
+  std::function<void(const csl::Context&)> launch;
+  std::size_t workspace_bytes = 0;
+};
+
+/// One of several ways to run a node. `make` returns nothing if the way turns out not to exist.
+struct Candidate {
+  std::string name;
+  std::function<std::optional<Kernel>()> make;
+};
+
+/// A tensor together with its memory.
+struct Weights {
+  std::shared_ptr<csl::DeviceBuffer<std::byte>> memory;
+  AnyTensor tensor;
+
+  static Weights allocate(DataType type, const TensorDescriptor& descriptor);
+  csl::DevicePtr<const void> pointer() const { return csl::DevicePtr<const void>(tensor.data); }
+};
+
+/// A stream and the libraries' handles on it. Kernels use it as long as they live.
+class Libraries {
+ public:
+  const csl::Stream& stream() const { return stream_; }
+  /// The handles are made on first use, as each costs time and GPU memory.
+  const csl::cudnn::Handle& cudnn();
+  const csl::nn::BlasHandle& blas();
+
+ private:
+  csl::Stream stream_;
+  std::optional<csl::cudnn::Handle> cudnn_;
+  std::optional<csl::nn::BlasHandle> blas_;
+};
+
+/// What building a kernel needs. It lives for the building of one plan.
+class Workshop {
+ public:
+  /// Nodes with equal `problem` strings have the same candidates, and the same fastest one.
+  using Chooser = std::function<Kernel(const std::string& problem, const std::vector<Candidate>& candidates)>;
+
+  Workshop(Libraries& libraries, Chooser chooser) : libraries_(libraries), chooser_(std::move(chooser)) {}
+
+  Libraries& libraries() const { return libraries_; }
+  Kernel choose(const std::string& problem, const std::vector<Candidate>& candidates) const {
+    return chooser_(problem, candidates);
+  }
+
+  /// Copies a constant to the GPU, converting it there. `scale`, unless empty, multiplies along `scale_axis`.
+  Weights upload(const Constant& constant, DataType type, const TensorDescriptor& stored,
+                 const std::vector<float>& scale = {}, int scale_axis = 0);
+  /// One number for each channel, shaped to broadcast over a tensor of this rank. Nothing if there are none.
+  std::optional<Weights> upload_channels(const std::vector<float>& values, DataType type, int rank);
+
+ private:
+  Libraries& libraries_;
+  Chooser chooser_;
+  csl::DeviceBuffer<float> staging_;
+};
+
+using KernelRegistry = Registry<Kernel, const Operands&, Workshop&>;
+
+/// The part of a tensor that starts `offset` elements in.
+inline AnyTensor part_of(const AnyTensor& tensor, std::int64_t offset, const Dims& shape) {
+  return {static_cast<std::byte*>(tensor.data) + offset * csl::size_of(tensor.type), tensor.type,
+          {shape, tensor.strides()}};
+}
+
+inline std::optional<AnyTensor> tensor_of(const std::optional<Weights>& weights) {
+  return weights ? std::optional(weights->tensor) : std::nullopt;
+}
+
+inline std::optional<AnyTensor> residual_of(const Epilogue& epilogue, const Operands& operands) {
+  return epilogue.residual ? std::optional(operands.inputs.back()) : std::nullopt;
+}
+
+/// The types, shapes and strides of all operands, as part of a problem string.
+std::string signature_of(const Operands& operands);
+
+}  // namespace dnncuda::layers

@@ -1,0 +1,98 @@
+// A backend node as the passes see it: parameters, a shape rule, and what it accepts. Plain host code.
+// Its launch is in the *_cuda.cpp file of the same name, which only the GPU side links.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "csl/nn/parameters.hpp"
+#include "dnncuda/csl/descriptor.hpp"
+
+namespace dnncuda::layers {
+
+using csl::DataType;
+using csl::Dims;
+using csl::Layout;
+using csl::TensorDescriptor;
+using csl::nn::Activation;
+
+/// Dense, row-major floats in host memory, shared with whoever loaded the model.
+struct Constant {
+  Dims shape;
+  std::shared_ptr<const float> data;
+
+  static Constant of(Dims shape, std::vector<float> values);
+};
+
+/// The steps that a node does to its result before it stores it: y = activation(result * scale + shift + residual).
+struct Epilogue {
+  std::vector<float> scale = {};  ///< For each channel (axis 1), or empty.
+  std::vector<float> shift = {};
+  bool residual = false;  ///< Whether the node's last input is added.
+  Activation activation = {};
+
+  bool has_channel_terms() const { return !scale.empty() || !shift.empty(); }
+  bool is_empty() const { return !has_channel_terms() && !residual && activation.is_none(); }
+
+  /// Takes on the steps of `next`, unless that would change their order.
+  bool append(const Epilogue& next);
+};
+
+enum class Strides : std::uint8_t {
+  Any,
+  RowMajor,  ///< Dense.
+  Pixels,    ///< Channels-last, with pixels evenly spaced: dense, or a slice of a wider tensor's channels.
+};
+
+/// The distance between the pixels of a tensor that has Strides::Pixels; nothing for any other.
+std::optional<std::int64_t> pixel_pitch(const TensorDescriptor& tensor);
+TensorDescriptor with_pixel_pitch(const Dims& shape, std::int64_t pitch);
+
+/// What a node asks of one of its tensors.
+struct Needs {
+  Strides strides = Strides::Any;
+  bool any_type = false;  ///< Otherwise it has the node's own type.
+
+  bool admits(const TensorDescriptor& tensor) const;
+};
+
+/// How a node's own type is chosen.
+enum class Precision : std::uint8_t {
+  OfTarget,
+  FloatIfLast,  ///< As the target, but float where the result leaves the network anyway.
+  Float,
+  OfInput,
+};
+
+class Op {
+ public:
+  virtual ~Op() = default;
+
+  virtual const char* name() const = 0;
+  /// Throws BadParamError if the inputs do not fit.
+  virtual std::vector<Dims> output_shapes(const std::vector<Dims>& inputs) const = 0;
+
+  virtual Needs input_needs(std::size_t /*index*/) const { return output_needs(); }
+  virtual Needs output_needs() const { return {}; }
+  virtual Precision precision() const { return Precision::OfTarget; }
+
+  /// Takes over a node that follows, if it can. A residual then becomes this node's last input.
+  virtual bool absorb(const Epilogue& /*next*/) { return false; }
+  /// Not null if the node is nothing but an epilogue on its first input.
+  virtual const Epilogue* as_epilogue() const { return nullptr; }
+  virtual bool is_product() const { return false; }
+  /// Whether the output is the input's memory under another shape.
+  virtual bool is_view() const { return false; }
+  /// Set if the output is the inputs side by side along this axis.
+  virtual std::optional<int> concat_axis() const { return std::nullopt; }
+
+ protected:
+  /// Refuses the inputs of a shape rule unless `holds`.
+  void require(bool holds, const char* rule, const std::vector<Dims>& inputs) const;
+};
+
+}  // namespace dnncuda::layers

@@ -1,0 +1,50 @@
+// What convolutions and matrix products share: a library computes the product, and does as much of the epilogue as it
+// can. The epilogue's scale is already in the weights.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "layers/kernel.hpp"
+
+namespace dnncuda::layers {
+
+/// Computes a value on first use, and shares it between copies. Candidates that are never tried then cost nothing.
+template <class T>
+std::function<std::shared_ptr<T>()> lazily(std::function<std::shared_ptr<T>()> make) {
+  return [make = std::move(make), value = std::make_shared<std::shared_ptr<T>>()] {
+    if (!*value) *value = make();
+    return *value;
+  };
+}
+
+/// An epilogue on the GPU.
+struct Finish {
+  Finish(const Epilogue& epilogue, const Operands& operands, Workshop& workshop);
+
+  bool is_empty() const { return !bias && !residual && activation.is_none(); }
+  bool is_relu() const { return activation.kind == Activation::Kind::Relu; }
+  /// Whether cuDNN's precompiled engines and cuBLASLt can do all of it.
+  bool suits_libraries() const { return activation.is_none() || is_relu(); }
+
+  /// Runs it as a kernel of its own, from `product` to y. Does nothing if that would be a copy in place.
+  void launch(const csl::Context& context, const AnyTensor& product) const;
+  std::string signature() const;
+
+  AnyTensor y;
+  std::optional<AnyTensor> residual;
+  Activation activation;
+  std::optional<Weights> bias;          ///< In float, for our kernels.
+  std::optional<Weights> library_bias;  ///< In y's type. Set, to zeros if need be, unless the epilogue is empty.
+};
+
+/// The ways to multiply the pixels of x by a matrix of weights through cuBLASLt.
+std::vector<Candidate> matmul_candidates(const AnyTensor& x, const Weights& weights, const csl::nn::Matrix& stored,
+                                         const Finish& finish, Libraries& libraries);
+
+/// A tensor with Strides::Pixels as a matrix with a row for each pixel.
+csl::nn::Matrix as_matrix(const AnyTensor& tensor);
+
+}  // namespace dnncuda::layers

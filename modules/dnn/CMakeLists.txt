@@ -1,0 +1,21 @@
+# Capture and import. Objects, so that the linker keeps the rules, which only register themselves.
+file(GLOB rules CONFIGURE_DEPENDS rules/*.cpp)
+add_library(dnncuda_import OBJECT
+  backend_loader.cpp capture.cpp cpu_layer.cpp import.cpp mats.cpp private_abi.cpp rules.cpp ${rules})
+target_link_libraries(dnncuda_import PUBLIC dnncuda_engine opencv_dnn opencv_core ${CMAKE_DL_LIBS})
+
+add_library(dnncuda SHARED
+  plugin/gpu_net.cpp plugin/hooks.cpp plugin/inputs.cpp plugin/messages.cpp plugin/net_state.cpp plugin/originals.cpp
+  plugin/pinned_pool.cpp)
+add_library(dnncuda::plugin ALIAS dnncuda)
+set_target_properties(dnncuda PROPERTIES EXPORT_NAME plugin)
+target_include_directories(dnncuda PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(dnncuda PRIVATE dnncuda_import PUBLIC opencv_dnn opencv_core)
+target_link_options(dnncuda PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/plugin/exports.map LINKER:-z,defs)
+# Link options precede all libraries, so the hooks come before OpenCV in whatever order a project lists the two.
+# They are kept even if the program calls none of them itself.
+target_link_options(dnncuda INTERFACE "LINKER:--push-state,--no-as-needed,$<TARGET_FILE:dnncuda::plugin>,--pop-state")
+if(TARGET dnncuda_gpu)
+  add_dependencies(dnncuda dnncuda_gpu)
+endif()

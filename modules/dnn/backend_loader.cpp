@@ -1,0 +1,44 @@
+#include "modules/dnn/backend_loader.hpp"
+
+#include <dlfcn.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <filesystem>
+#include <stdexcept>
+
+namespace dnncuda::dnn {
+namespace {
+
+std::atomic<bool> exiting{false};
+
+/// The GPU side lies beside libdnncuda.so, which is found from one of its symbols.
+std::filesystem::path gpu_library() {
+  Dl_info plugin{};
+  if (dladdr(dlsym(RTLD_DEFAULT, "dnncuda_plugin_anchor"), &plugin) == 0) {
+    throw std::runtime_error("libdnncuda.so is not loaded");
+  }
+  return std::filesystem::absolute(plugin.dli_fname).replace_filename("libdnncuda_gpu.so");
+}
+
+decltype(&dnncuda_open_backend) load_entry_point() {
+  // Never closed: pinned outputs may be released at any time.
+  void* library = dlopen(gpu_library().c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* entry = library != nullptr ? dlsym(library, "dnncuda_open_backend") : nullptr;
+  if (entry == nullptr) throw std::runtime_error(dlerror());
+  return reinterpret_cast<decltype(&dnncuda_open_backend)>(entry);
+}
+
+}  // namespace
+
+std::unique_ptr<engine::Backend> open_backend() {
+  static const auto open = load_entry_point();
+  std::unique_ptr<engine::Backend> backend(open());
+  // Registered after CUDA's own handlers, so it runs before them.
+  [[maybe_unused]] static const int kRegistered = std::atexit([] { exiting = true; });
+  return backend;
+}
+
+bool libraries_may_be_gone() { return exiting; }
+
+}  // namespace dnncuda::dnn

@@ -1,0 +1,168 @@
+// The functions of libopencv_dnn that the plugin defines again. It stands earlier in the dynamic linker's search, so it
+// gets the program's calls and those inside OpenCV's Model classes. The CUDA ids never reach OpenCV, which may throw.
+#include <algorithm>
+#include <opencv2/core.hpp>
+#include <opencv2/core/detail/async_promise.hpp>
+
+#include "dnncuda/dnncuda.hpp"
+#include "modules/dnn/backend_loader.hpp"
+#include "modules/dnn/mats.hpp"
+#include "modules/dnn/plugin/net_state.hpp"
+#include "modules/dnn/plugin/originals.hpp"
+
+namespace {
+
+using dnncuda::dnn::NetState;
+using dnncuda::dnn::originals;
+using dnncuda::dnn::Request;
+using Results = std::vector<std::vector<cv::Mat>>;
+
+/// A program that uses OpenCV catches cv::Exception.
+template <class Body>
+auto at_boundary(const Body& body) {
+  try {
+    return body();
+  } catch (const dnncuda::csl::AllocFailedError& error) {
+    CV_Error(cv::Error::StsNoMem, error.what());
+  } catch (const dnncuda::csl::Error& error) {
+    CV_Error(cv::Error::GpuApiCallError, error.what());
+  } catch (const std::logic_error& error) {
+    CV_Error(cv::Error::StsBadArg, error.what());
+  }
+}
+
+std::optional<Results> try_forward(cv::dnn::Net& net, const std::vector<cv::String>& names, Request::Outputs outputs) {
+  NetState* state = NetState::find(net);
+  if (state == nullptr) return std::nullopt;
+  return at_boundary([&] { return state->forward(net, {names, outputs}); });
+}
+
+/// OpenCV copies into the caller's Mats, which matters to a caller that brought its own. Others need no copy.
+void deliver(const std::vector<cv::Mat>& results, cv::OutputArrayOfArrays to) {
+  to.create(static_cast<int>(results.size()), 1, CV_32F, -1);
+  if (!to.isMatVector()) return to.assign(results);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    cv::Mat& mat = to.getMatRef(static_cast<int>(i));
+    if (mat.empty() || dnncuda::dnn::owned_memory(mat) != nullptr) {
+      mat = results[i];
+    } else {
+      results[i].copyTo(mat);
+    }
+  }
+}
+
+/// OpenCV's getAvailableTargets calls getAvailableBackends, which must not wake the GPU for a question about the CPU.
+thread_local bool asking_about_others = false;
+
+bool has_usable_gpu() {
+  static const bool usable = [] {
+    try {
+      dnncuda::dnn::check_private_abi();
+      return dnncuda::dnn::open_backend() != nullptr;
+    } catch (const std::exception&) {
+      return false;
+    }
+  }();
+  return usable;
+}
+
+template <class T>
+void add_once(std::vector<T>& list, const T& item) {
+  if (std::find(list.begin(), list.end(), item) == list.end()) list.push_back(item);
+}
+
+}  // namespace
+
+/// Its address tells where libdnncuda.so was loaded from.
+extern "C" void dnncuda_plugin_anchor() {}
+
+std::string dnncuda::last_device(const cv::dnn::Net& net) {
+  const NetState* state = NetState::find(net);
+  return state != nullptr ? state->last_device() : "CPU";
+}
+
+// NOLINTBEGIN(readability-identifier-naming): these are OpenCV's names.
+namespace cv::dnn {
+CV__DNN_INLINE_NS_BEGIN
+
+void Net::setPreferableBackend(int backendId) {
+  const bool cuda = backendId == DNN_BACKEND_CUDA;
+  originals().set_backend(this, cuda ? DNN_BACKEND_OPENCV : backendId);
+  if (NetState* state = cuda ? &NetState::attach(*this) : NetState::find(*this)) state->set_backend(*this, backendId);
+}
+
+void Net::setPreferableTarget(int targetId) {
+  const bool cuda = dnncuda::dnn::is_cuda_target(targetId);
+  originals().set_target(this, cuda ? DNN_TARGET_CPU : targetId);
+  if (NetState* state = cuda ? &NetState::attach(*this) : NetState::find(*this)) state->set_target(targetId);
+}
+
+void Net::setInput(InputArray blob, const String& name, double scalefactor, const Scalar& mean) {
+  NetState* state = NetState::find(*this);
+  if (state != nullptr && at_boundary([&] { return state->set_input(*this, blob, name, scalefactor, mean); })) return;
+  originals().set_input(this, blob, name, scalefactor, mean);
+}
+
+Mat Net::forward(const String& outputName) {
+  const std::optional<Results> results = try_forward(*this, {outputName}, Request::Outputs::Named);
+  return results ? (*results)[0][0] : originals().forward(this, outputName);
+}
+
+void Net::forward(OutputArrayOfArrays outputBlobs, const String& outputName) {
+  const bool all = outputBlobs.isMatVector() || outputBlobs.isUMatVector();
+  const std::optional<Results> results =
+      try_forward(*this, {outputName}, all ? Request::Outputs::All : Request::Outputs::Named);
+  if (!results) return originals().forward_layer(this, outputBlobs, outputName);
+  if (outputBlobs.isMatVector()) {
+    *static_cast<std::vector<Mat>*>(outputBlobs.getObj()) = (*results)[0];
+  } else if (all) {
+    deliver((*results)[0], outputBlobs);
+  } else if (outputBlobs.isMat() || outputBlobs.isUMat()) {
+    outputBlobs.assign((*results)[0][0]);
+  }
+}
+
+void Net::forward(OutputArrayOfArrays outputBlobs, const std::vector<String>& outBlobNames) {
+  const std::optional<Results> results = try_forward(*this, outBlobNames, Request::Outputs::Named);
+  if (!results) return originals().forward_names(this, outputBlobs, outBlobNames);
+  std::vector<Mat> outputs;
+  for (const std::vector<Mat>& of_name : *results) outputs.push_back(of_name[0]);
+  deliver(outputs, outputBlobs);
+}
+
+void Net::forward(std::vector<std::vector<Mat>>& outputBlobs, const std::vector<String>& outBlobNames) {
+  std::optional<Results> results = try_forward(*this, outBlobNames, Request::Outputs::All);
+  if (!results) return originals().forward_layers(this, outputBlobs, outBlobNames);
+  outputBlobs = std::move(*results);
+}
+
+AsyncArray Net::forwardAsync(const String& outputName) {
+  const std::optional<Results> results = try_forward(*this, {outputName}, Request::Outputs::Named);
+  if (!results) return originals().forward_async(this, outputName);
+  AsyncPromise promise;
+  AsyncArray future = promise.getArrayResult();
+  promise.setValue((*results)[0][0]);
+  return future;
+}
+
+std::vector<Target> getAvailableTargets(Backend be) {
+  if (be == DNN_BACKEND_CUDA) {
+    if (!has_usable_gpu()) return {};
+    return {DNN_TARGET_CUDA, DNN_TARGET_CUDA_FP16};
+  }
+  asking_about_others = true;
+  std::vector<Target> targets = originals().available_targets(be);
+  asking_about_others = false;
+  return targets;
+}
+
+std::vector<std::pair<Backend, Target>> getAvailableBackends() {
+  std::vector<std::pair<Backend, Target>> pairs = originals().available_backends();
+  if (asking_about_others) return pairs;
+  for (const Target target : getAvailableTargets(DNN_BACKEND_CUDA)) add_once(pairs, {DNN_BACKEND_CUDA, target});
+  return pairs;
+}
+
+CV__DNN_INLINE_NS_END
+}  // namespace cv::dnn
+// NOLINTEND(readability-identifier-naming)

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <set>
+#include <string>
+
+namespace dnncuda::dnn {
+
+/// Tells the user of one Net that work goes to the CPU.
+class FallbackNotices {
+ public:
+  /// Prints "dnncuda: `what` runs on the CPU: `why`" the first time. Under DNNCUDA_REQUIRE_GPU=1 it throws, every time.
+  void report(const std::string& what, const std::string& why);
+
+ private:
+  std::set<std::string> told_;
+};
+
+}  // namespace dnncuda::dnn

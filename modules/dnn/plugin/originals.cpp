@@ -1,0 +1,44 @@
+#include "modules/dnn/plugin/originals.hpp"
+
+#include <dlfcn.h>
+
+#include <string>
+
+#include "modules/dnn/private_abi.hpp"
+
+namespace dnncuda::dnn {
+namespace {
+
+template <class Function>
+void find(Function& function, const std::string& signature) {
+  const std::string name = mangled_name("", signature.c_str());
+  function = reinterpret_cast<Function>(dlsym(RTLD_NEXT, name.c_str()));
+  if (function == nullptr) {
+    CV_Error(cv::Error::StsError, "dnncuda was built for OpenCV " CV_VERSION ", and cannot find its " + name);
+  }
+}
+
+Originals find_all() {
+  const std::string string = "NSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE";
+  Originals all{};
+  find(all.set_backend, "3Net20setPreferableBackendEi");
+  find(all.set_target, "3Net19setPreferableTargetEi");
+  find(all.set_input, "3Net8setInputERKNS_11_InputArrayERK" + string + "dRKNS_7Scalar_IdEE");
+  find(all.forward, "3Net7forwardERK" + string);
+  find(all.forward_layer, "3Net7forwardERKNS_12_OutputArrayERK" + string);
+  find(all.forward_names, "3Net7forwardERKNS_12_OutputArrayERKSt6vectorI" + string + "SaISC_EE");
+  find(all.forward_layers, "3Net7forwardERSt6vectorIS3_INS_3MatESaIS4_EESaIS6_EERKS3_I" + string + "SaISF_EE");
+  find(all.forward_async, "3Net12forwardAsyncERK" + string);
+  find(all.available_targets, "19getAvailableTargetsENS1_7BackendE");
+  find(all.available_backends, "20getAvailableBackendsEv");
+  return all;
+}
+
+}  // namespace
+
+const Originals& originals() {
+  static const Originals all = find_all();
+  return all;
+}
+
+}  // namespace dnncuda::dnn

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "layers/kernel.hpp"
+#include "modules/engine/backend.hpp"
+
+namespace dnncuda::engine {
+
+/// Builds a plan's kernels and records each run of them between CPU layers as one CUDA graph.
+std::unique_ptr<Executor> make_cuda_executor(Plan plan, int device, layers::Libraries& libraries,
+                                             const layers::Workshop::Chooser& chooser);
+
+}  // namespace dnncuda::engine

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "layers/op.hpp"
+
+namespace dnncuda::engine {
+
+using csl::DataType;
+using csl::Dims;
+using csl::Layout;
+using csl::TensorDescriptor;
+
+using ValueId = int;
+constexpr int kNone = -1;
+
+/// A tensor. It is dense, row-major float until the layout pass has run.
+struct Value {
+  TensorDescriptor descriptor;
+  DataType type = DataType::Float;
+  std::optional<layers::Constant> constant = {};
+  /// If set, the value has no memory of its own and starts `offset` elements into this one.
+  ValueId parent = kNone;
+  std::int64_t offset = 0;
+
+  const Dims& shape() const { return descriptor.shape(); }
+};
+
+struct Node {
+  std::unique_ptr<layers::Op> op;
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+  /// The importer's ids of the layers that this node computes: its own first, then those fused into it.
+  std::vector<int> layers;
+};
+
+/// Each value is written once, and a node stands after those that it reads from.
+struct Graph {
+  ValueId add_value(Value value);
+  ValueId add_input(const Dims& shape);
+  ValueId add_constant(const layers::Constant& constant);
+  /// Returns the node's outputs. Throws BadParamError if the inputs do not fit it.
+  std::vector<ValueId> add_node(std::unique_ptr<layers::Op> op, std::vector<ValueId> from, int layer = kNone);
+
+  /// For a node with one output.
+  template <class Op>
+  ValueId add(Op op, std::vector<ValueId> from, int layer = kNone) {
+    return add_node(std::make_unique<Op>(std::move(op)), std::move(from), layer).at(0);
+  }
+
+  std::vector<Value> values;
+  std::vector<Node> nodes;
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+};
+
+/// Who writes and reads a value, as indexes into the nodes.
+struct Uses {
+  struct Reader {
+    int node;
+    std::size_t input;
+  };
+
+  bool has_single_reader() const { return readers.size() == 1 && !is_output; }
+
+  int writer = kNone;
+  std::vector<Reader> readers;
+  bool is_output = false;
+};
+
+std::vector<Uses> uses_of(const Graph& graph);
+
+}  // namespace dnncuda::engine

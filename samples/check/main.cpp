@@ -1,0 +1,149 @@
+// dnncuda-check: will my model run on the GPU, and is it right?
+#include <getopt.h>
+
+#include <algorithm>
+#include <array>
+#include <iostream>
+
+#include "dnncuda/dnncuda.hpp"
+#include "modules/dnn/backend_loader.hpp"
+#include "modules/dnn/mats.hpp"
+#include "samples/arguments.hpp"
+#include "samples/check/judge.hpp"
+#include "samples/check/report.hpp"
+
+namespace dnncuda::check {
+namespace {
+
+using samples::BadInput;
+
+constexpr const char* kUsage = R"(usage: dnncuda-check MODEL [CONFIG] [--shape 1x3x224x224]... [--fp16] [--plan] [--json]
+
+Shows where each layer runs, then the error against OpenCV's CPU and both times.
+  --shape   the shape of the next input; the default is what the model declares
+  --fp16    check DNN_TARGET_CUDA_FP16 instead of DNN_TARGET_CUDA
+  --plan    judge the placement alone, which needs no GPU
+  --json    print JSON instead of a table
+Exits with 0 if every layer is on the GPU and the outputs match, 1 if not, and 2 on bad input.
+)";
+
+struct Options {
+  std::string model;
+  std::string config;
+  dnn::Shapes shapes;
+  bool half = false;
+  bool plan_only = false;
+  bool json = false;
+  bool help = false;
+};
+
+Options parse(int argc, char** argv) {
+  const std::array<option, 6> known{{{"shape", required_argument, nullptr, 's'},
+                                     {"fp16", no_argument, nullptr, 'f'},
+                                     {"plan", no_argument, nullptr, 'p'},
+                                     {"json", no_argument, nullptr, 'j'},
+                                     {"help", no_argument, nullptr, 'h'},
+                                     {}}};
+  Options options;
+  for (int code = 0; (code = getopt_long(argc, argv, "h", known.data(), nullptr)) != -1;) {
+    switch (code) {
+      case 's': options.shapes.push_back(samples::parse_numbers<int>("--shape", optarg, 'x', "1x3x224x224")); break;
+      case 'f': options.half = true; break;
+      case 'p': options.plan_only = true; break;
+      case 'j': options.json = true; break;
+      case 'h': options.help = true; return options;
+      default: throw BadInput("see dnncuda-check --help");
+    }
+  }
+  if (argc - optind < 1 || argc - optind > 2) throw BadInput(std::string("name a model\n") + kUsage);
+  options.model = argv[optind];
+  if (argc - optind == 2) options.config = argv[optind + 1];
+  return options;
+}
+
+dnn::Shapes input_shapes(const cv::dnn::Net& net, const dnn::Shapes& given) {
+  dnn::Shapes shapes = declared_shapes(net);
+  if (given.size() > shapes.size()) {
+    throw BadInput("there are " + std::to_string(given.size()) + " shapes for " + std::to_string(shapes.size()) + " inputs");
+  }
+  for (std::size_t i = 0; i < shapes.size(); ++i) {
+    cv::dnn::MatShape& shape = shapes[i];
+    if (!shape.empty()) shape[0] = std::max(shape[0], 1);  // An open batch size.
+    if (i < given.size()) shape = given[i];
+    if (shape.empty() || *std::min_element(shape.begin(), shape.end()) < 1) {
+      const std::string known = shape.empty() ? "unknown" : csl::to_string(dnn::to_dims(shape));
+      throw BadInput("the shape of input " + std::to_string(i) + " is " + known + ": give all its sizes with --shape");
+    }
+    if (shape.size() == 1) shape.push_back(1);  // As in a cv::Mat.
+  }
+  return shapes;
+}
+
+std::vector<dnn::Placement> place_layers(const cv::dnn::Net& net, const Report& report) {
+  const dnn::CapturedNet captured(net);
+  const std::string obstacle = dnn::whole_net_obstacle(net);
+  if (!obstacle.empty()) {
+    std::vector<dnn::Placement> layers;
+    for (auto layer = captured.layers().begin() + 1; layer != captured.layers().end(); ++layer) {
+      layers.push_back({layer->record->id, layer->record->name, layer->record->type, dnn::Placement::Where::Cpu, obstacle});
+    }
+    return layers;
+  }
+  std::vector<dnn::Pin> outputs;
+  for (const int id : net.getUnconnectedOutLayers()) outputs.push_back({id, 0});
+  const auto type = report.half ? csl::DataType::Half : csl::DataType::Float;
+  return dnn::plan_net(captured, captured.infer_shapes(report.shapes), outputs, type).placements;
+}
+
+Measurement measure(cv::dnn::Net& gpu, cv::dnn::Net& cpu, const Report& report) {
+  dnn::open_backend();  // Throws the reason if there is no GPU, where the plugin would fall back.
+  gpu.setPreferableBackend(cv::dnn::DNN_BACKEND_CUDA);
+  gpu.setPreferableTarget(report.half ? cv::dnn::DNN_TARGET_CUDA_FP16 : cv::dnn::DNN_TARGET_CUDA);
+  Blobs first;
+  Blobs second;
+  for (const cv::dnn::MatShape& shape : report.shapes) {
+    const auto seed = static_cast<int>(2 * first.size());
+    first.push_back(synthetic_blob(shape, seed));
+    second.push_back(synthetic_blob(shape, seed + 1));
+  }
+  const double error = network_error(gpu, cpu, first, second);
+  const auto time_of = [&](cv::dnn::Net& net) {
+    forward_milliseconds(net, first);
+    return median_of([&] { return forward_milliseconds(net, first); }, 500);
+  };
+  const double gpu_time = time_of(gpu);
+  return {last_device(gpu), error, report.half ? kMostHalfError : kMostFloatError, gpu_time, time_of(cpu)};
+}
+
+int run(const Options& options) {
+  if (options.help) return std::cout << kUsage, 0;
+  cv::dnn::Net net = samples::load_net(options.model, options.config);
+  Report report{options.model, options.half, input_shapes(net, options.shapes)};
+  report.layers = place_layers(net, report);
+  if (!options.plan_only) {
+    cv::dnn::Net cpu = samples::load_net(options.model, options.config);
+    try {
+      report.measurement = measure(net, cpu, report);
+    } catch (const cv::Exception& error) {
+      report.problem = samples::cause_of(error);
+    } catch (const std::exception& error) {
+      report.problem = std::string("there is no usable GPU (") + error.what() + "); --plan needs none";
+    }
+  }
+  (options.json ? print_json : print_table)(std::cout, report);
+  return report.passes() ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace dnncuda::check
+
+int main(int argc, char** argv) {
+  try {
+    return dnncuda::check::run(dnncuda::check::parse(argc, argv));
+  } catch (const cv::Exception& error) {
+    std::cerr << "dnncuda-check: " << dnncuda::samples::cause_of(error) << '\n';
+  } catch (const std::exception& error) {
+    std::cerr << "dnncuda-check: " << error.what() << '\n';
+  }
+  return 2;
+}

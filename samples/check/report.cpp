@@ -1,0 +1,79 @@
+#include "samples/check/report.hpp"
+
+#include <algorithm>
+#include <iomanip>
+#include <nlohmann/json.hpp>
+
+#include "modules/dnn/mats.hpp"
+
+namespace dnncuda::check {
+namespace {
+
+using Where = dnn::Placement::Where;
+
+const char* name_of(Where where) {
+  if (where == Where::Constant) return "constant";
+  return where == Where::Gpu ? "GPU" : "CPU";
+}
+
+}  // namespace
+
+std::size_t Report::layers_on_cpu() const {
+  return std::count_if(layers.begin(), layers.end(), [](const auto& layer) { return layer.where == Where::Cpu; });
+}
+
+bool Report::passes() const {
+  return layers_on_cpu() == 0 && problem.empty() && (!measurement || measurement->error <= measurement->most_error);
+}
+
+void print_table(std::ostream& out, const Report& report) {
+  std::size_t name_width = 5;
+  std::size_t type_width = 4;
+  for (const dnn::Placement& layer : report.layers) {
+    name_width = std::clamp<std::size_t>(layer.name.size(), name_width, 64);
+    type_width = std::max(type_width, layer.type.size());
+  }
+  const auto row = [&](const std::string& name, const std::string& type, const char* where, const std::string& note) {
+    out << std::left << std::setw(static_cast<int>(name_width)) << name << "  "
+        << std::setw(static_cast<int>(type_width)) << type << "  " << std::setw(note.empty() ? 0 : 10) << where << note
+        << '\n';
+  };
+  row("Layer", "Type", "Runs on", "Note");
+  for (const dnn::Placement& layer : report.layers) row(layer.name, layer.type, name_of(layer.where), layer.note);
+
+  out << '\n' << report.model << ", " << (report.half ? "fp16" : "fp32");
+  for (const cv::dnn::MatShape& shape : report.shapes) out << ", " << csl::to_string(dnn::to_dims(shape));
+  out << '\n' << report.layers_on_cpu() << " of " << report.layers.size() << " layers stay on the CPU\n";
+  if (const auto& measured = report.measurement) {
+    out << std::setprecision(3) << "Error against OpenCV's CPU: " << measured->error << " (at most "
+        << measured->most_error << ")\n"
+        << std::fixed << "Time: " << measured->gpu_milliseconds << " ms on " << measured->device << ", "
+        << measured->cpu_milliseconds << " ms on OpenCV's CPU\n";
+  }
+  if (!report.problem.empty()) out << "Not run: " << report.problem << '\n';
+  out << (report.passes() ? "OK" : "NOT OK") << '\n';
+}
+
+void print_json(std::ostream& out, const Report& report) {
+  nlohmann::ordered_json json{{"model", report.model},
+                              {"type", report.half ? "fp16" : "fp32"},
+                              {"shapes", report.shapes},
+                              {"ok", report.passes()},
+                              {"layers_on_cpu", report.layers_on_cpu()}};
+  if (const auto& measured = report.measurement) {
+    json.update({{"device", measured->device},
+                 {"error", measured->error},
+                 {"most_error", measured->most_error},
+                 {"gpu_ms", measured->gpu_milliseconds},
+                 {"cpu_ms", measured->cpu_milliseconds}});
+  }
+  if (!report.problem.empty()) json["problem"] = report.problem;
+  json["layers"] = nlohmann::ordered_json::array();
+  for (const dnn::Placement& layer : report.layers) {
+    json["layers"].push_back(
+        {{"name", layer.name}, {"type", layer.type}, {"runs_on", name_of(layer.where)}, {"note", layer.note}});
+  }
+  out << json.dump(2, ' ', false, nlohmann::ordered_json::error_handler_t::replace) << '\n';
+}
+
+}  // namespace dnncuda::check

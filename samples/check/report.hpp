@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "modules/dnn/import.hpp"
+
+namespace dnncuda::check {
+
+struct Measurement {
+  std::string device;
+  double error;
+  double most_error;
+  double gpu_milliseconds;
+  double cpu_milliseconds;
+};
+
+struct Report {
+  std::string model;
+  bool half = false;
+  dnn::Shapes shapes;
+  std::vector<dnn::Placement> layers;
+  std::optional<Measurement> measurement;
+  std::string problem;  ///< Why a measurement that was asked for is missing.
+
+  std::size_t layers_on_cpu() const;
+  bool passes() const;
+};
+
+void print_table(std::ostream& out, const Report& report);
+void print_json(std::ostream& out, const Report& report);
+
+}  // namespace dnncuda::check

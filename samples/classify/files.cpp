@@ -1,0 +1,108 @@
+#include "samples/classify/files.hpp"
+
+#include <algorithm>
+#include <fstream>
+#include <iterator>
+#include <opencv2/imgcodecs.hpp>
+#include <opencv2/imgproc.hpp>
+#include <set>
+
+#include "samples/arguments.hpp"
+
+namespace dnncuda::classify {
+namespace {
+
+namespace fs = std::filesystem;
+using samples::BadInput;
+
+bool looks_like_photo(const fs::directory_entry& entry) {
+  // Some of these OpenCV may not read. They are then named as skipped, which is better than passing over them.
+  static const std::set<std::string> extensions{".avif", ".bmp", ".exr", ".gif", ".heic", ".jfif", ".jp2",
+                                                ".jpe",  ".jpeg", ".jpg", ".jxl", ".pam", ".pbm", ".pgm",
+                                                ".png",  ".pnm", ".ppm", ".tif", ".tiff", ".webp"};
+  const fs::path& path = entry.path();
+  return !entry.is_directory() && path.filename().string()[0] != '.' &&
+         extensions.count(cv::toLowerCase(path.extension().string())) != 0;
+}
+
+/// What is transparent counts as white, whatever colour is stored under it.
+cv::Mat on_white(const cv::Mat& with_alpha) {
+  cv::Mat pixels;
+  const double full = with_alpha.depth() == CV_16U ? 65535 : (with_alpha.depth() == CV_8U ? 255 : 1);
+  with_alpha.convertTo(pixels, CV_8U, 255 / full);
+  cv::cvtColor(pixels, pixels, cv::COLOR_RGBA2mRGBA);
+  cv::Mat white_share;
+  cv::extractChannel(pixels, white_share, 3);
+  cv::cvtColor(255 - white_share, white_share, cv::COLOR_GRAY2BGR);
+  cv::cvtColor(pixels, pixels, cv::COLOR_BGRA2BGR);
+  return pixels + white_share;
+}
+
+cv::Mat decode(const fs::path& path) {
+  if (!fs::is_regular_file(path)) throw BadInput("there is no such file");
+  // JPEG has no alpha, and only IMREAD_COLOR turns a photo as its EXIF data says.
+  if (std::ifstream(path, std::ios::binary).get() != 0xff) {
+    cv::Mat stored = cv::imread(path, cv::IMREAD_UNCHANGED);
+    if (stored.channels() == 4) return on_white(stored);
+  }
+  cv::Mat photo = cv::imread(path, cv::IMREAD_COLOR);
+  if (photo.empty()) throw BadInput("it is not an image that OpenCV can read");
+  return photo;
+}
+
+}  // namespace
+
+std::vector<fs::path> find_photos(const std::vector<fs::path>& paths) {
+  std::vector<fs::path> photos;
+  for (const fs::path& path : paths) {
+    if (!fs::is_directory(path)) {
+      photos.push_back(path);
+      continue;
+    }
+    std::set<fs::path> found;
+    std::copy_if(fs::recursive_directory_iterator(path), {}, std::inserter(found, found.end()), looks_like_photo);
+    if (found.empty()) throw BadInput("there is no photo in " + path.string());
+    photos.insert(photos.end(), found.begin(), found.end());
+  }
+  return photos;
+}
+
+cv::Mat read_photo(const fs::path& path, const Options& options) {
+  cv::Mat photo;
+  try {
+    photo = decode(path);
+  } catch (const cv::Exception& error) {
+    throw BadInput(samples::cause_of(error));
+  }
+  const double shrink = std::min(photo.cols / static_cast<double>(options.size.width),
+                                 photo.rows / static_cast<double>(options.size.height));
+  const cv::Size crop(std::clamp(cvRound(options.size.width * shrink), 1, photo.cols),
+                      std::clamp(cvRound(options.size.height * shrink), 1, photo.rows));
+  const cv::Point corner((photo.cols - crop.width) / 2, (photo.rows - crop.height) / 2);
+  cv::Mat pixels;
+  cv::resize(photo({corner, crop}), pixels, options.size, 0, 0, shrink > 1 ? cv::INTER_AREA : cv::INTER_LINEAR);
+  if (!options.bgr) cv::cvtColor(pixels, pixels, cv::COLOR_BGR2RGB);
+  pixels.convertTo(pixels, CV_32F);
+  cv::multiply(pixels - options.mean, options.scale, pixels);
+  return pixels;
+}
+
+std::vector<std::string> read_labels(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  if (!file || fs::is_directory(path)) throw BadInput("cannot read the labels in " + path);
+  std::string text(std::istreambuf_iterator<char>(file), {});
+  if (text.find('\0') != std::string::npos) throw BadInput(path + " is not UTF-8 text; UTF-16 must be converted");
+  if (text.rfind("\xef\xbb\xbf", 0) == 0) text.erase(0, 3);
+
+  std::vector<std::string> labels;
+  std::istringstream lines(text);
+  for (std::string line; std::getline(lines, line, text.find('\n') == std::string::npos ? '\r' : '\n');) {
+    line.erase(line.find_last_not_of(" \t\r") + 1);
+    labels.push_back(line.erase(0, line.find_first_not_of(" \t")));
+  }
+  while (!labels.empty() && labels.back().empty()) labels.pop_back();
+  if (labels.empty()) throw BadInput("there is no label in " + path);
+  return labels;
+}
+
+}  // namespace dnncuda::classify

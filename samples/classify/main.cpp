@@ -1,0 +1,172 @@
+// An ordinary cv::dnn program. Of dnncuda it calls only last_device(), to say where it really ran.
+#include <algorithm>
+#include <iomanip>
+#include <iostream>
+#include <opencv2/core/utils/logger.hpp>
+#include <utility>
+
+#include "dnncuda/dnncuda.hpp"
+#include "samples/arguments.hpp"
+#include "samples/classify/files.hpp"
+
+namespace dnncuda::classify {
+namespace {
+
+using samples::BadInput;
+
+class Classifier {
+ public:
+  /// Plans the network for the largest batch, up to `wanted`, that it takes.
+  Classifier(const Options& options, int wanted) : net_(samples::load_net(options.model, options.config)) {
+    net_.setPreferableBackend(cv::dnn::DNN_BACKEND_CUDA);
+    net_.setPreferableTarget(options.half ? cv::dnn::DNN_TARGET_CUDA_FP16 : cv::dnn::DNN_TARGET_CUDA);
+    // Some models have a batch of 1 built into a Reshape.
+    batch_ = wanted > 1 && takes_batch(wanted, options.size) ? wanted : 1;
+    blank_ = cv::Mat::zeros(options.size, CV_32FC3);
+    classes_ = scores({blank_}).cols;
+    start_up_ = std::exchange(clock_, {}).getTimeMilli();
+  }
+
+  int batch() const { return batch_; }
+  int classes() const { return classes_; }
+
+  /// A row for each photo. A short batch is filled up, so that the network keeps its plan.
+  cv::Mat scores(std::vector<cv::Mat> photos) {
+    photos.resize(batch_, blank_);
+    const cv::Mat blob = cv::dnn::blobFromImages(photos);
+    clock_.start();
+    net_.setInput(blob);
+    const cv::Mat output = net_.forward();
+    clock_.stop();
+    return output.reshape(1, std::vector<int>{batch_, static_cast<int>(output.total() / batch_)});
+  }
+
+  void print_summary(std::size_t photos, bool half) const {
+    const std::string device = last_device(net_);
+    std::cout << photos << (photos == 1 ? " photo on " : " photos on ") << device << " ("
+              << (half && device != "CPU" ? "fp16" : "fp32") << ", batch " << batch_ << "): " << std::fixed
+              << std::setprecision(3) << clock_.getTimeMilli() / static_cast<double>(photos)
+              << " ms per image, after a first forward of " << std::setprecision(0) << start_up_ << " ms\n";
+  }
+
+ private:
+  bool takes_batch(int batch, cv::Size size) {
+    const auto level = cv::utils::logging::setLogLevel(cv::utils::logging::LOG_LEVEL_SILENT);
+    std::vector<cv::dnn::MatShape> inputs;
+    std::vector<cv::dnn::MatShape> outputs;
+    try {
+      const int last = net_.getLayerId(net_.getLayerNames().back());
+      net_.getLayerShapes(cv::dnn::MatShape{batch, 3, size.height, size.width}, last, inputs, outputs);
+    } catch (const cv::Exception&) {
+      outputs.clear();
+    }
+    cv::utils::logging::setLogLevel(level);
+    return !outputs.empty() && outputs[0].at(0) == batch;
+  }
+
+  cv::dnn::Net net_;
+  int batch_ = 1;
+  int classes_ = 0;
+  cv::Mat blank_;
+  cv::TickMeter clock_;
+  double start_up_ = 0;
+};
+
+/// Applies a softmax, unless the model has ended in one.
+cv::Mat probabilities_of(const cv::Mat& scores) {
+  double least = 0;
+  double most = 0;
+  cv::minMaxLoc(scores, &least, &most);
+  if (least >= 0 && std::abs(cv::sum(scores)[0] - 1) < 0.01) return scores;
+  cv::Mat powers;
+  cv::exp(scores - most, powers);
+  return powers / cv::sum(powers)[0];
+}
+
+void print_top_five(const std::filesystem::path& photo, const cv::Mat& scores, const std::vector<std::string>& labels) {
+  const cv::Mat probabilities = probabilities_of(scores);
+  cv::Mat order;
+  cv::sortIdx(probabilities, order, cv::SORT_EVERY_ROW | cv::SORT_DESCENDING);
+  std::cout << photo.string() << '\n';
+  for (int place = 0; place < std::min(order.cols, 5); ++place) {
+    const int id = order.at<int>(place);
+    std::cout << std::fixed << std::setprecision(1) << std::setw(7) << 100 * probabilities.at<float>(id) << "%  "
+              << (labels.empty() ? "class " + std::to_string(id) : labels[id]) << '\n';
+  }
+  std::cout.flush();
+}
+
+struct Loaded {
+  cv::Mat pixels;
+  std::string problem;
+};
+
+std::vector<Loaded> load_all(const std::filesystem::path* paths, int count, const Options& options) {
+  std::vector<Loaded> loaded(count);
+  cv::parallel_for_({0, count}, [&](const cv::Range& range) {
+    for (int i = range.start; i < range.end; ++i) {
+      try {
+        loaded[i].pixels = read_photo(paths[i], options);
+      } catch (const std::exception& error) {
+        loaded[i].problem = error.what();
+      }
+    }
+  });
+  return loaded;
+}
+
+int run(const Options& options) {
+  if (options.help) return std::cout << kUsage, 0;
+  const std::vector<std::filesystem::path> paths = find_photos(options.paths);
+  const std::vector<std::string> labels = options.labels.empty() ? std::vector<std::string>() : read_labels(options.labels);
+  const auto total = static_cast<int>(paths.size());
+  // Batches of equal size waste the least on filling up the last.
+  const int rounds = (total + options.batch - 1) / options.batch;
+  Classifier classifier(options, (total + rounds - 1) / rounds);
+  if (!labels.empty() && static_cast<int>(labels.size()) != classifier.classes()) {
+    throw BadInput(options.labels + " has " + std::to_string(labels.size()) + " lines, but the model has " +
+                   std::to_string(classifier.classes()) + " classes");
+  }
+
+  int skipped = 0;
+  const auto skip = [&](int index, const std::string& why) {
+    std::cerr << "classify: skipped " << paths[index].string() << ": " << why << '\n';
+    ++skipped;
+  };
+  for (int first = 0; first < total; first += classifier.batch()) {
+    const int count = std::min(classifier.batch(), total - first);
+    const std::vector<Loaded> loaded = load_all(&paths[first], count, options);
+    std::vector<cv::Mat> photos;
+    for (const Loaded& photo : loaded) {
+      if (photo.problem.empty()) photos.push_back(photo.pixels);
+    }
+    const cv::Mat scores = photos.empty() ? cv::Mat() : classifier.scores(photos);
+    for (int i = 0, row = 0; i < count; ++i) {
+      const cv::Mat own = loaded[i].problem.empty() ? scores.row(row++) : cv::Mat();
+      if (own.empty() || !cv::checkRange(own)) {
+        skip(first + i, own.empty() ? loaded[i].problem : "the model's output for it is not finite");
+      } else {
+        print_top_five(paths[first + i], own, labels);
+      }
+    }
+    const int done = first + count;
+    if (total > 32 && done / 32 != first / 32) std::cerr << "classify: " << done << " of " << total << " photos\n";
+  }
+  if (skipped < total) classifier.print_summary(total - skipped, options.half);
+  if (skipped > 0) std::cerr << "classify: skipped " << skipped << " of " << total << '\n';
+  return skipped > 0 ? 1 : 0;
+}
+
+}  // namespace
+}  // namespace dnncuda::classify
+
+int main(int argc, char** argv) {
+  try {
+    return dnncuda::classify::run(dnncuda::classify::parse_options(argc, argv));
+  } catch (const cv::Exception& error) {
+    std::cerr << "classify: " << dnncuda::samples::cause_of(error) << '\n';
+  } catch (const std::exception& error) {
+    std::cerr << "classify: " << error.what() << '\n';
+  }
+  return 2;
+}

@@ -1,0 +1,72 @@
+find_package(GTest CONFIG QUIET)
+if(NOT TARGET GTest::gmock_main)
+  message(FATAL_ERROR "The tests need GoogleTest with GoogleMock. Install them (./run test does), "
+                      "or pass -DDNNCUDA_BUILD_TESTS=OFF.")
+endif()
+include(GoogleTest)
+
+function(dnncuda_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "PREFIX" "SOURCES;LIBRARIES")
+  add_executable(${name} ${test_SOURCES})
+  target_link_libraries(${name} PRIVATE ${test_LIBRARIES} GTest::gmock_main)
+  # Test bodies are slow to optimize, and gain nothing from it.
+  target_compile_options(${name} PRIVATE -O0)
+  gtest_discover_tests(${name} TEST_PREFIX "${test_PREFIX}" NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60)
+endfunction()
+
+if(NOT DNNCUDA_CORE_BUILD)
+  add_library(dnncuda_reference STATIC
+    reference/array.cpp reference/executor.cpp reference/nodes.cpp reference/operators.cpp)
+  target_link_libraries(dnncuda_reference PUBLIC dnncuda_engine)
+  target_include_directories(dnncuda_reference SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+
+  add_library(dnncuda_reference_gpu MODULE reference/backend.cpp)
+  target_link_libraries(dnncuda_reference_gpu PRIVATE dnncuda_reference)
+  target_link_options(dnncuda_reference_gpu PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/modules/engine/exports.map)
+
+  add_library(dnncuda_gpu_support STATIC support/arrays.cpp support/gpu.cpp)
+  target_link_libraries(dnncuda_gpu_support PUBLIC dnncuda_reference dnncuda::csl GTest::gtest)
+
+  dnncuda_add_test(csl_test LIBRARIES dnncuda_gpu_support SOURCES
+    csl/core_test.cpp csl/normalization_gpu_test.cpp csl/plan_test.cpp csl/softmax_gpu_test.cpp
+    reference/operators_test.cpp)
+  dnncuda_add_test(engine_test LIBRARIES dnncuda_gpu_support dnncuda_kernels SOURCES
+    layers/nodes_gpu_test.cpp modules/engine/plan_test.cpp)
+
+  add_executable(csl_bench perf/csl_bench.cpp perf/timing.cu)
+  target_link_libraries(csl_bench PRIVATE dnncuda::csl)
+endif()
+
+if(NOT DNNCUDA_BUILD_PLUGIN OR NOT DNNCUDA_BUILD_SAMPLES)
+  return()
+endif()
+
+# A copy of the plugin whose GPU side is the reference executor.
+set(reference_dir ${PROJECT_BINARY_DIR}/reference)
+add_custom_command(OUTPUT ${reference_dir}/libdnncuda.so DEPENDS dnncuda dnncuda_reference_gpu
+  COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:dnncuda_reference_gpu> ${reference_dir}/libdnncuda_gpu.so
+  COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:dnncuda> ${reference_dir}/libdnncuda.so)
+add_custom_target(reference_plugin ALL DEPENDS ${reference_dir}/libdnncuda.so)
+
+add_library(dnncuda_net_support STATIC support/classifiers.cpp support/onnx_builder.cpp support/process.cpp)
+target_link_libraries(dnncuda_net_support PUBLIC dnncuda_layers dnncuda::plugin GTest::gtest)
+target_compile_options(dnncuda_net_support PRIVATE -O0)
+
+dnncuda_add_test(net_test PREFIX Gpu. LIBRARIES dnncuda_net_support dnncuda_judge SOURCES
+  modules/dnn/import_test.cpp modules/dnn/net_api_test.cpp)
+gtest_discover_tests(net_test TEST_PREFIX Reference. NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
+  PROPERTIES ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:${reference_dir} ENVIRONMENT DNNCUDA_REQUIRE_GPU=1)
+
+add_library(ordinary_objects OBJECT modules/dnn/ordinary_program.cpp)
+target_link_libraries(ordinary_objects PUBLIC opencv_dnn)
+add_executable(ordinary_program)
+target_link_libraries(ordinary_program PRIVATE ordinary_objects)
+add_executable(ordinary_program_linked)
+target_link_libraries(ordinary_program_linked PRIVATE ordinary_objects opencv_dnn dnncuda::plugin)
+
+find_package(nlohmann_json REQUIRED)
+dnncuda_add_test(program_test LIBRARIES dnncuda_net_support nlohmann_json::nlohmann_json SOURCES
+  modules/dnn/takeover_test.cpp samples/samples_test.cpp)
+
+add_executable(net_bench perf/net_bench.cpp)
+target_link_libraries(net_bench PRIVATE dnncuda_judge CUDA::cudart)

@@ -1,0 +1,306 @@
+#include <set>
+
+#include "csl/normalization/plan.hpp"
+#include "dnncuda/csl/cudnn.hpp"
+#include "dnncuda/csl/divisive_normalization.hpp"
+#include "dnncuda/csl/lrn.hpp"
+#include "test/csl/hard_inputs.hpp"
+#include "test/csl/harness.hpp"
+
+namespace dnncuda::test {
+namespace {
+
+using csl::normalization::Kernel;
+using reference::Across;
+using Guards = TestTensor::Guards;
+
+enum class Form : std::uint8_t { Forward, Backward, ForwardWithMeans, BackwardWithMeans, BackwardToMeans };
+
+struct Case {
+  Across across;
+  Dims shape;
+  int window = 5;
+  Storage x = {};
+  Storage others = {};  ///< dy and the means.
+  Storage out = {};
+  csl::Blend blend = {};
+  bool in_place = false;  ///< y over x, or dx over dy and dmeans over the means.
+  bool portable = false;
+  double centre = 0;  ///< Of x and the means.
+};
+
+class GpuNormalization : public GpuTest {
+ protected:
+  void check(const Case& c, DataType type, Form form) {
+    const std::vector<double> exponents{0.75, 0.5, 1, 0.3, -0.6};
+    const csl::LrnDescriptor lrn = lrn_of(c.window, 2, exponents[random_.integer(0, 4)], 1.5);
+    SCOPED_TRACE(testing::Message() << (c.across == Across::Channels ? "LRN " : "divisive ") << csl::to_string(c.shape)
+                                    << " window " << c.window << " " << name_of(type) << " form "
+                                    << static_cast<int>(form) << c.x << c.others << c.out << " prior "
+                                    << c.blend.prior_scale.value << (c.in_place ? " in place" : "")
+                                    << (c.portable ? " portable" : ""));
+    const bool backward = form != Form::Forward && form != Form::ForwardWithMeans;
+    const bool has_means = form >= Form::ForwardWithMeans;
+    const Array x = random_.array(c.shape, c.centre - 2, c.centre + 2, type);
+    const Array means = has_means ? random_.array(c.shape, c.centre - 1, c.centre + 1, type) : Array(c.shape);
+    const Array dy = random_.array(c.shape, -1, 1, type);
+    const Array& prior = backward ? dy : x;
+
+    TestTensor x_tensor = allocate(type, c.shape, c.x, Guards::None);
+    TestTensor means_tensor = allocate(type, c.shape, c.others, Guards::None);
+    TestTensor dy_tensor = allocate(type, c.shape, c.others, Guards::None);
+    TestTensor out = allocate(type, c.shape, c.out, Guards::Bands);
+    TestTensor dmeans = allocate(type, c.shape, c.others, Guards::Bands);
+    x_tensor.write(x);
+    means_tensor.write(means);
+    dy_tensor.write(dy);
+    csl::detail::NormalizationCall call{c.across, lrn, c.in_place && !backward ? out.get() : x_tensor.get(), out.get()};
+    if (backward) call.dy = c.in_place ? out.get() : dy_tensor.get();
+    if (form == Form::BackwardToMeans) call.dmeans = dmeans.get();
+    if (has_means) call.means = c.in_place && call.dmeans ? dmeans.get() : means_tensor.get();
+
+    const csl::Capabilities gpu = c.portable ? portable_capabilities() : csl::capabilities_of(csl::current_device());
+    const csl::normalization::Plan plan = csl::normalization::choose_plan(call, gpu);
+    kernels_.insert(plan.kernel);
+    csl::Context context = context_with(plan.workspace_bytes);
+    context.capabilities = gpu;
+    const auto run = [&] {
+      const bool reads_prior = c.in_place || c.blend.prior_scale.value != 0;
+      reads_prior ? out.write(prior) : out.poison();
+      reads_prior ? dmeans.write(means) : dmeans.poison();
+      csl::detail::normalize(context, call, c.blend);
+      return out.read();
+    };
+
+    const Array actual = run();
+    const auto exact = backward ? reference::normalize_backward(c.across, lrn, x, means, dy)
+                                : reference::Gradients{reference::normalize(c.across, lrn, x, means), reference::Result({})};
+    EXPECT_TRUE(is_close(actual, blended(exact.dx, c.blend, prior), type, tolerance_of(type)));
+    if (call.dmeans) {
+      EXPECT_TRUE(is_close(dmeans.read(), blended(exact.dmeans, c.blend, means), type, tolerance_of(type))) << "dmeans";
+    }
+    EXPECT_TRUE(run().values == actual.values) << "the result does not repeat";
+  }
+
+  void check_forms(const Case& c) {
+    for (const DataType type : {DataType::Half, DataType::Float}) {
+      for (int form = 0; form < (c.across == Across::Channels ? 2 : 5); ++form) check(c, type, static_cast<Form>(form));
+    }
+  }
+
+  /// Also blended, with each operand at another alignment, and as an older GPU would run it.
+  void check_variants(Case c) {
+    check_forms(c);
+    c.blend = kMixing;
+    c.x.offset = 1;
+    c.others.offset = 6;
+    c.out.offset = 3;
+    c.portable = true;
+    check_forms(c);
+  }
+
+  Random random_;
+  std::set<Kernel> kernels_;
+};
+
+TEST_F(GpuNormalization, LrnOverPlanes) {
+  for (int window = 1; window <= 9; ++window) {
+    for (const int positions : {3, 61, 62, 64, 125, 249}) check_variants({Across::Channels, {2, 13, positions}, window});
+  }
+  for (const int channels : {1, 2, 4, 5, 6, 33, 96}) check_variants({Across::Channels, {2, channels, 27, 27}});
+  check_variants({Across::Channels, {1, 7, 3, 4, 8}});
+  check_forms({Across::Channels, {24, 70, 33, 33}});
+  EXPECT_EQ(kernels_, std::set{Kernel::Planes});
+}
+
+TEST_F(GpuNormalization, LrnOverPixels) {
+  for (int window = 1; window <= 9; ++window) {
+    for (const int channels : {8, 24, 96}) {
+      const Dims shape{2, channels, 5, 7};
+      const Storage nhwc{TensorDescriptor(shape, Layout::ChannelsLast)};
+      const Storage slice{TensorDescriptor(shape, Dims{35 * 104L, 1, 7 * 104L, 104})};
+      check_forms({Across::Channels, shape, window, nhwc, nhwc, nhwc});
+      check_forms({Across::Channels, shape, window, slice, nhwc, slice, kMixing});
+    }
+  }
+  EXPECT_TRUE(kernels_.count(Kernel::Pixels));
+}
+
+TEST_F(GpuNormalization, DivisiveOverBands) {
+  for (int window = 1; window <= 9; ++window) {
+    for (const Dims& shape : {Dims{2, 3, 1, 1}, Dims{5, 41, 7, 7}, Dims{1, 2, 55, 55}, Dims{1, 1, 150, 67}}) {
+      if (window == 5 || shape[1] != 41) check_variants({Across::Space, shape, window});
+    }
+  }
+  for (const Dims& shape : {Dims{1, 2, 224, 224}, Dims{1, 1, 1, 300}, Dims{1, 2, 300, 1}, Dims{1, 1, 23, 600}}) {
+    check_variants({Across::Space, shape});
+  }
+  EXPECT_TRUE(kernels_.count(Kernel::Bands));
+}
+
+TEST_F(GpuNormalization, DivisiveFarFromZeroCancelsNothing) {
+  Case c{Across::Space, {1, 2, 20, 20}};
+  c.centre = 1000;
+  for (const Form form : {Form::ForwardWithMeans, Form::BackwardToMeans}) check(c, DataType::Float, form);
+}
+
+TEST_F(GpuNormalization, WideWindowsVolumesAndInPlace) {
+  for (const int window : {10, 17, 40}) check_variants({Across::Channels, {2, 21, 3, 3}, window});
+  check_variants({Across::Space, {1, 2, 12, 13}, 10});
+  for (const int window : {2, 3}) check_variants({Across::Space, {2, 2, 4, 5, 6}, window});
+  for (const Across across : {Across::Channels, Across::Space}) {
+    Case c{across, {2, 8, 30, 30}};
+    c.in_place = true;
+    check_variants(c);
+  }
+  EXPECT_EQ(kernels_, std::set{Kernel::General});
+}
+
+TEST_F(GpuNormalization, RandomShapesStridesAndOffsets) {
+  for (int round = 0; round < 400; ++round) {
+    const bool lrn = random_.coin();
+    Case c{lrn ? Across::Channels : Across::Space, Dims(random_.integer(lrn ? 3 : 4, 5)), random_.integer(1, 11)};
+    for (std::int64_t& size : c.shape) size = random_.integer(1, c.shape.size() == 5 ? 5 : 18);
+    c.shape[0] = random_.integer(1, 3);
+    c.x = c.others = c.out = random_storage(random_, c.shape);
+    if (random_.integer(0, 2) == 0) c.others = random_storage(random_, c.shape);
+    if (random_.coin()) c.out = c.others;
+    if (random_.coin()) c.blend = kMixing;
+    c.in_place = random_.integer(0, 4) == 0;
+    c.portable = random_.coin();
+    check(c, static_cast<DataType>(round % 3), static_cast<Form>(random_.integer(0, lrn ? 1 : 4)));
+  }
+}
+
+TEST_F(GpuNormalization, HardInputs) {
+  for (const HardNormalization& hard : hard_normalization_inputs()) {
+    for (const DataType type : {DataType::Half, DataType::Float, DataType::Double}) {
+      if (type == DataType::Half && !hard.fits_half) continue;
+      TestTensor x(type, TensorDescriptor(hard.x.shape));
+      const TestTensor y(type, TensorDescriptor(hard.x.shape));
+      x.write(hard.x);
+      csl::detail::normalize(stream(), {hard.across, hard.lrn, x.get(), y.get()}, {});
+      EXPECT_TRUE(ends_with(y.read(), hard.last_values, type)) << hard.name << " " << name_of(type);
+    }
+  }
+}
+
+TEST_F(GpuNormalization, HugeTensors) {
+  const csl::LrnDescriptor lrn = lrn_of(5, 2, 0.75, 1);
+  const Dims image{1, 8, 55, 55};
+  const std::vector<std::pair<Across, Layout>> kinds{
+      {Across::Channels, Layout::RowMajor}, {Across::Channels, Layout::ChannelsLast}, {Across::Space, Layout::RowMajor}};
+  for (const auto& [across, layout] : kinds) {
+    csl::Tensor<csl::Half> x({88800, 8, 55, 55}, layout);
+    csl::Tensor<csl::Half> y(x.shape(), layout);
+    ASSERT_GT(x.descriptor().size(), std::int64_t{1} << 31);
+    csl::zero_bytes(stream(), x.data(), x.descriptor().size() * sizeof(csl::Half));
+    const Array last = random_.array(image);
+    TestTensor small(DataType::Half, TensorDescriptor(image, layout));
+    small.write(last);
+    csl::copy(stream(), x.data() + (x.descriptor().size() - last.size()), small.view<csl::Half>().data(), last.size());
+    csl::detail::normalize(stream(), csl::detail::normalization_call(across, lrn, csl::X(x), csl::Y(y)), {});
+    csl::copy(stream(), small.view<csl::Half>().data(), y.data() + (y.descriptor().size() - last.size()), last.size());
+    EXPECT_TRUE(is_close(small.read(), reference::normalize(across, lrn, last, Array(image)), DataType::Half, 1e-5));
+  }
+}
+
+/// The typed calls of CSL and of cuDNN on the same data. CSL's run from a captured graph.
+template <class T>
+class Duel {
+ public:
+  Duel(const Dims& shape, int window) : lrn_(lrn_of(window, 2, 0.75, 1.5)) {
+    for (int i = 0; i < 8; ++i) tensors_.emplace_back(kType, TensorDescriptor(shape)).write(random_.array(shape));
+  }
+
+  void lrn(const csl::cudnn::Handle& cudnn) {
+    const csl::Y y(view(3));
+    csl::cudnn::lrn_forward(cudnn, lrn_, x(), y);
+    const auto context = context_with(csl::lrn_workspace_bytes(stream(), lrn_, x(), dy(), csl::Dx(view(4))));
+    compare([&] { csl::lrn_forward(context, lrn_, x(), csl::Y(view(4)), kMixing); },
+            [&] { csl::cudnn::lrn_forward(cudnn, lrn_, x(), csl::Y(view(5)), kMixing); });
+    compare([&] { csl::lrn_backward(context, lrn_, x(), dy(), csl::Dx(view(4))); },
+            [&] { csl::cudnn::lrn_backward(cudnn, lrn_, x(), y, dy(), csl::Dx(view(5))); });
+  }
+
+  void divisive(const csl::cudnn::Handle& cudnn) {
+    const csl::Means means(view(2));
+    const csl::Context context = context_with(std::max(
+        csl::divisive_normalization_workspace_bytes(stream(), lrn_, x(), means, dy(), csl::Dx(view(4))),
+        csl::cudnn::divisive_normalization_workspace_bytes(kType, view(0).descriptor())));
+    const csl::Workspace scratch = context.workspace;
+    compare([&] { csl::divisive_normalization_forward(context, lrn_, x(), csl::Y(view(4))); },
+            [&] { csl::cudnn::divisive_normalization_forward(cudnn, scratch, lrn_, x(), csl::Y(view(5))); });
+    compare([&] { csl::divisive_normalization_forward(context, lrn_, x(), means, csl::Y(view(4)), kMixing); },
+            [&] { csl::cudnn::divisive_normalization_forward(cudnn, scratch, lrn_, x(), means, csl::Y(view(5)), kMixing); });
+    if (lrn_.window() % 2 == 0) return;  // There cuDNN's dx is not the gradient.
+    const csl::Dx ours(view(4));
+    const csl::Dx theirs(view(5));
+    compare([&] { csl::divisive_normalization_backward(context, lrn_, x(), dy(), ours); },
+            [&] { csl::cudnn::divisive_normalization_backward(cudnn, scratch, lrn_, x(), dy(), theirs); });
+    compare([&] { csl::divisive_normalization_backward(context, lrn_, x(), means, dy(), ours); },
+            [&] { csl::cudnn::divisive_normalization_backward(cudnn, scratch, lrn_, x(), means, dy(), theirs); });
+    compare([&] { csl::divisive_normalization_backward(context, lrn_, x(), means, dy(), ours, csl::DMeans(view(6))); },
+            [&] {
+              csl::cudnn::divisive_normalization_backward(cudnn, scratch, lrn_, x(), means, dy(), theirs,
+                                                          csl::DMeans(view(7)));
+            });
+    EXPECT_LT(relative_error(tensors_[6].read(), tensors_[7].read()), cudnn_tolerance_of(kType)) << "dmeans";
+  }
+
+ private:
+  static constexpr DataType kType = csl::data_type_of<T>();
+
+  csl::TensorView<T> view(int i) const { return tensors_[i].template view<T>(); }
+  csl::X<T> x() const { return csl::X(view(0)); }
+  csl::Dy<T> dy() const { return csl::Dy(view(1)); }
+
+  void compare(const std::function<void()>& ours, const std::function<void()>& theirs) {
+    tensors_[5].write(tensors_[4].read());
+    csl::Graph(stream(), ours).launch(stream());
+    theirs();
+    EXPECT_LT(relative_error(tensors_[4].read(), tensors_[5].read()), cudnn_tolerance_of(kType))
+        << name_of(kType) << ", call " << calls_;
+    ++calls_;
+  }
+
+  Random random_;
+  csl::LrnDescriptor lrn_;
+  std::vector<TestTensor> tensors_;
+  int calls_ = 0;
+};
+
+TEST_F(GpuNormalization, AgreesWithCudnn) {
+  const csl::cudnn::Handle cudnn(stream());
+  for (const Dims& shape : {Dims{2, 12, 13, 13}, Dims{1, 16, 16, 16}, Dims{2, 6, 5, 6, 7}}) {
+    for (const int window : {3, 4, 5}) {
+      SCOPED_TRACE(csl::to_string(shape) + ", window " + std::to_string(window));
+      const auto both = [&](auto duel) {
+        duel.lrn(cudnn);
+        duel.divisive(cudnn);
+      };
+      both(Duel<csl::Half>(shape, window));
+      both(Duel<float>(shape, window));
+      both(Duel<double>(shape, window));
+    }
+  }
+}
+
+TEST_F(GpuNormalization, RefusesWhatItCannotDoBeforeWriting) {
+  TestTensor x(DataType::Float, TensorDescriptor({1, 20, 4, 4}));
+  const Array values = random_.array(x.get().shape());
+  x.write(values);
+  const csl::X in(x.view<float>());
+  EXPECT_THROW(csl::lrn_forward(stream(), {}, in, csl::Y(x.view<float>())), csl::BadParamError);  // No workspace.
+  std::vector<float> host(values.size());
+  EXPECT_THROW(csl::lrn_forward(stream(), {}, in, csl::Y(csl::DevicePtr(host.data()), x.get().descriptor)),
+               csl::BadParamError);
+  const TestTensor y(DataType::Float, x.get().descriptor);
+  EXPECT_THROW(csl::cudnn::lrn_forward(csl::cudnn::Handle(stream()), lrn_of(17, 1, 1, 1), in, csl::Y(y.view<float>())),
+               csl::BadParamError);
+  EXPECT_EQ(x.read().values, values.values);
+  EXPECT_TRUE(std::isnan(y.read()[0]));
+}
+
+}  // namespace
+}  // namespace dnncuda::test

@@ -1,0 +1,267 @@
+// Holds each node against its reference. Where a node has several candidates, every one of them is held.
+#include <cmath>
+#include <set>
+
+#include "layers/affine.hpp"
+#include "layers/binary.hpp"
+#include "layers/concat.hpp"
+#include "layers/convolution.hpp"
+#include "layers/inner_product.hpp"
+#include "layers/kernel.hpp"
+#include "layers/lrn.hpp"
+#include "layers/matmul.hpp"
+#include "layers/pad.hpp"
+#include "layers/permute.hpp"
+#include "layers/pooling.hpp"
+#include "layers/softmax.hpp"
+#include "test/reference/nodes.hpp"
+#include "test/support/gpu.hpp"
+
+namespace dnncuda::test {
+namespace {
+
+using namespace layers;
+using csl::nn::Window;
+using Kind = Activation::Kind;
+
+enum class Stored : std::uint8_t { RowMajor, ChannelsLast, Sliced, Mixed };
+
+class GpuNodes : public GpuTest {
+ protected:
+  /// In both types, and in each way of storing the tensors that the node accepts.
+  void check(const Op& op, const std::vector<Dims>& shapes, double low = -2) {
+    std::vector<Array> inputs;
+    for (const Dims& shape : shapes) inputs.push_back(random_.array(shape, low, 2));
+    const Array expected = reference::evaluate(op, inputs);
+    for (const DataType type : {DataType::Half, DataType::Float}) {
+      for (const Stored stored : {Stored::RowMajor, Stored::ChannelsLast, Stored::Sliced, Stored::Mixed}) {
+        SCOPED_TRACE(testing::Message() << op.name() << " " << csl::to_string(shapes[0]) << " to "
+                                        << csl::to_string(expected.shape) << " " << name_of(type) << " stored "
+                                        << static_cast<int>(stored));
+        if (stored == Stored::RowMajor && op.output_needs().strides == Strides::Pixels) continue;
+        check_stored(op, inputs, expected, type, stored);
+      }
+    }
+  }
+
+  Constant weights(const Dims& shape) {
+    const std::int64_t count = csl::element_count(shape);
+    const double bound = 2 / std::sqrt(static_cast<double>(count) / static_cast<double>(shape[0]));
+    return Constant::of(shape, random_.floats(count, -bound, bound));
+  }
+
+  Epilogue epilogue(std::int64_t channels, bool residual, Activation activation) {
+    return {random_.floats(channels, 0.5, 1.5), random_.floats(channels), residual, activation};
+  }
+
+  void check_convolution(const Dims& x, std::int64_t outputs, const Window& window, int groups, const Epilogue& steps) {
+    Convolution op(weights({outputs, x[1] / groups, window.size[0], window.size[1]}), window, groups);
+    std::vector<Dims> shapes{x};
+    if (steps.residual) shapes.push_back(op.output_shapes({x})[0]);
+    op.epilogue = steps;
+    check(op, shapes);
+  }
+
+  Random random_;
+  std::set<std::string> candidates_run_;
+
+ private:
+  TestTensor allocate(const Dims& shape, Needs needs, DataType type, Stored stored) {
+    if (stored == Stored::Mixed) {
+      stored = static_cast<Stored>(random_.integer(0, 2));
+      if (needs.any_type && random_.coin()) type = type == DataType::Half ? DataType::Float : DataType::Half;
+    }
+    if (needs.strides == Strides::RowMajor || shape.size() < 2) stored = Stored::RowMajor;
+    if (needs.strides == Strides::Pixels && stored == Stored::RowMajor) stored = Stored::ChannelsLast;
+    if (stored == Stored::RowMajor) return {type, TensorDescriptor(shape)};
+    return {type, with_pixel_pitch(shape, stored == Stored::Sliced ? (shape[1] / 8 + 2) * 8 : shape[1])};
+  }
+
+  void check_stored(const Op& op, const std::vector<Array>& inputs, const Array& expected, DataType type,
+                    Stored stored) {
+    std::vector<TestTensor> tensors;
+    Operands operands;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      tensors.push_back(allocate(inputs[i].shape, op.input_needs(i), type, stored));
+      tensors.back().write(inputs[i]);
+      operands.inputs.push_back(tensors.back().get());
+    }
+    TestTensor output = allocate(expected.shape, op.output_needs(), type, stored);
+    operands.outputs.push_back(output.get());
+
+    // Weights are rounded to half after their scale is folded in, and a product may be rounded before its epilogue.
+    // The bound for float is far below TF32's error.
+    const double tolerance = output.get().type == DataType::Half ? 2e-3 : 2e-5;
+    reference::Result bounds(expected.shape);
+    bounds.value = expected;
+    for (std::int64_t i = 0; i < expected.size(); ++i) bounds.magnitude[i] = std::abs(expected[i]) + 2;
+    const auto run = [&](const Kernel& kernel, const std::string& name) {
+      output.poison();
+      const csl::Context context(libraries().stream(), context_with(kernel.workspace_bytes).workspace);
+      stream().synchronize();
+      kernel.launch(context);
+      libraries().stream().synchronize();
+      EXPECT_TRUE(is_close(output.read(), bounds, output.get().type, tolerance)) << name;
+    };
+    Workshop workshop(libraries(), [&](const std::string& problem, const std::vector<Candidate>& candidates) {
+      Kernel last;
+      for (const Candidate& candidate : candidates) {
+        const std::optional<Kernel> kernel = candidate.make();
+        if (!kernel) continue;
+        run(last = *kernel, candidate.name + " for " + problem);
+        candidates_run_.insert(candidate.name);
+      }
+      return last;
+    });
+    const Kernel kernel = KernelRegistry::call(op, operands, workshop);
+    ASSERT_TRUE(kernel.launch) << "no candidate exists";
+    run(kernel, "");
+  }
+
+  static Libraries& libraries() {
+    static Libraries& shared = *new Libraries;
+    return shared;
+  }
+};
+
+Window square(int size, int stride = 1, int pad = 0, int dilation = 1) {
+  return {{size, size}, {stride, stride}, {dilation, dilation}, {pad, pad}, {pad, pad}};
+}
+
+TEST_F(GpuNodes, Activations) {
+  for (int kind = 0; kind <= static_cast<int>(Kind::Power); ++kind) {
+    const Activation activation{static_cast<Kind>(kind), 0.25F, 0.75F, 1.5F};
+    SCOPED_TRACE(kind);
+    const bool positive = activation.kind == Kind::Sqrt || activation.kind == Kind::Log;
+    for (const Dims& shape : {Dims{2, 16, 3, 4}, Dims{1, 3, 5, 7}, Dims{37}}) {
+      check(Affine({{}, {}, false, activation}), {shape}, positive ? 0.01 : -2);
+    }
+  }
+}
+
+TEST_F(GpuNodes, ChannelTermsAndResiduals) {
+  for (const Dims& shape : {Dims{2, 24, 5, 8}, Dims{3, 5, 3, 3}, Dims{4, 16}, Dims{1, 8, 1, 1}, Dims{2, 8, 2, 3, 4}}) {
+    check(Affine(epilogue(shape[1], false, {Kind::Relu})), {shape});
+    check(Affine(epilogue(shape[1], true, {})), {shape, shape});
+  }
+  const Dims large{3, 64, 151, 151};
+  check(Affine(epilogue(64, true, {Kind::Swish})), {large, large});
+}
+
+TEST_F(GpuNodes, BroadcastingArithmetic) {
+  const Dims image{2, 16, 3, 8};
+  for (int kind = 0; kind <= static_cast<int>(BinaryKind::Prelu); ++kind) {
+    Binary op(static_cast<BinaryKind>(kind));
+    SCOPED_TRACE(kind);
+    if (kind % 2 == 1) op.activation = {Kind::Tanh};
+    const double low = op.kind == BinaryKind::Divide || op.kind == BinaryKind::Pow ? 0.25 : -2;
+    for (const Dims& other : {image, Dims{2, 16, 1, 1}, Dims{8}, Dims{1}, Dims{16, 3, 1}}) check(op, {image, other}, low);
+    check(op, {{3, 1, 5}, {2, 1, 7, 1}}, low);
+  }
+}
+
+TEST_F(GpuNodes, DataMovement) {
+  for (int axis = 0; axis < 4; ++axis) {
+    Dims other{2, 8, 3, 4};
+    other[axis] = 5;
+    check(Concat(axis), {{2, 8, 3, 4}, other, {2, 8, 3, 4}});
+  }
+  check(Permute({0, 2, 3, 1}), {{2, 8, 3, 5}});
+  check(Permute({1, 0}), {{7, 16}});
+  check(Pad({0, 0, 1, 0}, {0, 0, 2, 3}, 0), {{2, 8, 3, 5}});
+  check(Pad({1, 3, 0}, {0, 2, 1}, -1.5F), {{2, 3, 4}});
+}
+
+TEST_F(GpuNodes, SoftmaxAndLrn) {
+  for (int axis = 0; axis < 4; ++axis) {
+    check(Softmax(axis, axis % 2 == 0 ? Softmax::Form::Log : Softmax::Form::Plain), {{2, 24, 5, 7}});
+  }
+  const csl::LrnDescriptor lrn(csl::LrnWindow(5), csl::LrnAlpha(1), csl::LrnBeta(0.75), csl::LrnK(1));
+  for (const Dims& shape : {Dims{2, 24, 9, 9}, Dims{1, 5, 13, 13}}) {
+    for (const auto region : {Lrn::Region::AcrossChannels, Lrn::Region::WithinChannel}) check(Lrn(region, lrn), {shape});
+  }
+}
+
+TEST_F(GpuNodes, Pooling) {
+  for (const auto kind : {PoolingKind::Max, PoolingKind::Sum, PoolingKind::Average, PoolingKind::AveragePadded}) {
+    SCOPED_TRACE(static_cast<int>(kind));
+    for (const std::int64_t channels : {16, 3}) {
+      check(Pooling(kind, square(3, 2, 1), {5, 5}), {{2, channels, 8, 9}});
+      check(Pooling(kind, square(2, 3), {4, 3}), {{2, channels, 9, 7}});  // The last row of windows is empty.
+      check(Pooling(kind, {{5, 2}, {1, 2}, {1, 1}, {2, 0}, {1, 1}}, {7, 4}), {{1, channels, 8, 7}});
+      check(Pooling(kind, square(7), {1, 1}), {{3, channels, 7, 7}});
+      check(Pooling(kind, {{37, 41}}, {1, 1}), {{1, channels, 37, 41}}, 0);
+    }
+  }
+}
+
+TEST_F(GpuNodes, ConvolutionEpilogues) {
+  for (const int size : {1, 3}) {
+    const Window window = square(size, 1, size / 2);
+    const Dims x{2, 32, 9, 10};
+    check_convolution(x, 48, window, 1, {});
+    check_convolution(x, 48, window, 1, epilogue(48, false, {}));
+    check_convolution(x, 48, window, 1, epilogue(48, false, {Kind::Relu}));
+    check_convolution(x, 48, window, 1, epilogue(48, true, {Kind::Relu}));
+    check_convolution(x, 48, window, 1, {{}, {}, true});
+    check_convolution(x, 48, window, 1, epilogue(48, true, {Kind::Clip, 0, 1}));
+  }
+  for (const char* name : {"cuDNN fused 0", "cuDNN 0", "cuDNN detached 0", "cuBLASLt fused 0", "cuBLASLt 0"}) {
+    EXPECT_TRUE(candidates_run_.count(name)) << name;
+  }
+}
+
+TEST_F(GpuNodes, ConvolutionWindows) {
+  const Epilogue relu = epilogue(16, false, {Kind::Relu});
+  check_convolution({1, 16, 13, 11}, 16, square(3, 2, 1), 1, relu);
+  check_convolution({2, 16, 13, 11}, 16, square(3, 1, 2, 2), 1, relu);
+  check_convolution({2, 16, 8, 8}, 16, square(1, 2), 1, relu);
+  check_convolution({1, 16, 12, 12}, 16, {{3, 3}, {2, 2}, {1, 1}, {0, 0}, {1, 1}}, 1, relu);
+  check_convolution({1, 8, 9, 12}, 16, {{1, 5}, {1, 2}, {1, 1}, {2, 1}, {0, 3}}, 1, relu);
+  check_convolution({2, 32, 7, 7}, 16, square(3, 1, 1), 2, relu);
+  check_convolution({3, 24, 1, 1}, 16, square(3, 1, 1), 1, relu);
+}
+
+TEST_F(GpuNodes, ConvolutionWithOddChannels) {
+  check_convolution({2, 5, 7, 7}, 7, square(3, 1, 1), 1, epilogue(7, true, {Kind::Relu}));
+  check_convolution({2, 20, 1, 1}, 6, square(1), 1, epilogue(6, false, {Kind::Swish}));
+  check_convolution({1, 6, 5, 5}, 1, square(1), 1, epilogue(1, false, {}));
+  check_convolution({1, 9, 6, 6}, 6, square(3), 3, epilogue(6, false, {Kind::Relu}));
+}
+
+TEST_F(GpuNodes, FirstLayerConvolution) {
+  const Epilogue relu = epilogue(16, false, {Kind::Relu});
+  check_convolution({2, 3, 23, 22}, 16, square(7, 2, 3), 1, relu);
+  check_convolution({1, 3, 35, 35}, 16, square(11, 4, 2), 1, relu);
+  check_convolution({2, 1, 9, 9}, 16, square(3, 1, 1), 1, relu);
+  check_convolution({1, 4, 15, 14}, 16, {{3, 2}, {2, 3}, {2, 1}, {1, 0}, {0, 2}}, 1, relu);
+}
+
+TEST_F(GpuNodes, DepthwiseConvolution) {
+  for (const int size : {3, 5}) {
+    for (const int stride : {1, 2}) {
+      check_convolution({2, 24, 9, 11}, 24, square(size, stride, size / 2), 24, epilogue(24, stride == 1, {Kind::Clip, 0, 6}));
+    }
+  }
+  check_convolution({1, 16, 8, 8}, 16, {{3, 3}, {2, 2}, {1, 1}, {0, 0}, {1, 1}}, 16, {});
+  check_convolution({1, 16, 9, 9}, 16, square(7, 1, 3), 16, epilogue(16, false, {Kind::Relu}));
+  check_convolution({1, 6, 9, 9}, 12, square(3, 1, 2, 2), 6, epilogue(12, false, {}));
+  EXPECT_TRUE(candidates_run_.count("depthwise 4"));
+}
+
+TEST_F(GpuNodes, MatrixProducts) {
+  for (const auto& [rows, depth, outputs] : {std::tuple{1L, 512L, 1000L}, {32L, 64L, 40L}, {3L, 7L, 5L}}) {
+    InnerProduct op(weights({outputs, depth}), InnerProduct::Order::OutputsByInputs);
+    op.epilogue = epilogue(outputs, false, {Kind::Relu});
+    check(op, {{rows, depth}});
+    op.weights.shape = {depth, outputs};
+    op.order = InnerProduct::Order::InputsByOutputs;
+    op.epilogue = epilogue(outputs, true, {rows == 3 ? Kind::None : Kind::Gelu});
+    check(op, {{rows, depth}, {rows, outputs}});
+  }
+  check(MatMul(), {{5, 16}, {16, 8}});
+  check(MatMul(), {{2, 3, 5, 7}, {2, 3, 7, 3}});
+}
+
+}  // namespace
+}  // namespace dnncuda::test

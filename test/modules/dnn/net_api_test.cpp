@@ -1,0 +1,165 @@
+// The calls of cv::dnn::Net behave as they do on the CPU.
+#include "test/modules/dnn/net_fixture.hpp"
+
+namespace dnncuda::test {
+namespace {
+
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+class NetApi : public NetTest {
+ protected:
+  static cv::Mat photo(int seed, int batch = 1) { return synthetic_blob({batch, 3, kSide, kSide}, seed); }
+  static cv::Mat run(Net& net, const cv::Mat& input) {
+    net.setInput(input);
+    return net.forward();
+  }
+  cv::Mat expected(const cv::Mat& input) { return run(cpu_, input).clone(); }
+
+  Net cpu_ = classifier("resnet");
+  Net gpu_ = on_gpu(classifier("resnet"));
+};
+
+TEST_F(NetApi, EveryForwardOverloadAgrees) {
+  const cv::Mat want = expected(photo(0));
+  const std::vector<cv::String> names = gpu_.getUnconnectedOutLayersNames();
+  gpu_.setInput(photo(0));
+  EXPECT_TRUE(is_near(gpu_.forward(names[0]), want));
+  cv::Mat mat;
+  gpu_.forward(mat);
+  EXPECT_TRUE(is_near(mat, want));
+  cv::UMat umat;
+  gpu_.forward(umat);
+  EXPECT_TRUE(is_near(umat.getMat(cv::ACCESS_READ), want));
+  Blobs blobs;
+  gpu_.forward(blobs);
+  EXPECT_TRUE(is_near(blobs.at(0), want));
+  std::vector<Blobs> nested;
+  gpu_.forward(nested, names);
+  EXPECT_TRUE(is_near(nested.at(0).at(0), want));
+  cv::Mat later;
+  gpu_.forwardAsync().get(later);
+  EXPECT_TRUE(is_near(later, want));
+
+  const cv::Mat own(1, kClasses, CV_32F);
+  Blobs brought{own};
+  gpu_.forward(brought, names);
+  EXPECT_TRUE(is_near(own, want));
+}
+
+TEST_F(NetApi, AnyLayerCanBeAskedForThoughItWouldBeFused) {
+  cpu_.enableFusion(false);
+  for (Net* net : {&cpu_, &gpu_}) net->setInput(photo(0));
+  const std::vector<cv::String> names = cpu_.getLayerNames();
+  for (int i = 0; i < 6; ++i) EXPECT_TRUE(is_near(gpu_.forward(names[i]), cpu_.forward(names[i]))) << names[i];
+}
+
+TEST_F(NetApi, ClassificationModelRunsOnIt) {
+  cv::Mat image(40, 50, CV_8UC3);
+  cv::randu(image, 0, 256);
+  std::array<std::pair<int, float>, 2> results;
+  for (const int gpu : {0, 1}) {
+    const Net net = classifier("mobilenet");
+    cv::dnn::ClassificationModel model(net);
+    model.setInputParams(1. / 64, {kSide, kSide}, cv::Scalar::all(128));
+    if (gpu == 1) model.setPreferableBackend(cv::dnn::DNN_BACKEND_CUDA).setPreferableTarget(cv::dnn::DNN_TARGET_CUDA_FP16);
+    results.at(gpu) = model.classify(image);
+    EXPECT_EQ(last_device(net) == "CPU", gpu == 0);
+  }
+  EXPECT_EQ(results[1].first, results[0].first);
+  EXPECT_NEAR(results[1].second, results[0].second, 0.01);
+}
+
+TEST_F(NetApi, InputsWithScaleMeanBytesAndGaps) {
+  cv::Mat wide(std::vector<int>{2, 3, kSide, kSide + 5}, CV_8U);
+  cv::randu(wide, 0, 256);
+  const cv::Mat bytes = wide({cv::Range::all(), cv::Range::all(), cv::Range::all(), {2, kSide + 2}});
+  for (const cv::Scalar& mean : {cv::Scalar(100, 120, 140), cv::Scalar::all(128), cv::Scalar(100, 120, 140)}) {
+    for (Net* net : {&cpu_, &gpu_}) net->setInput(bytes, "image", 0.02, mean);
+    EXPECT_TRUE(is_near(gpu_.forward(), cpu_.forward()));
+  }
+}
+
+TEST_F(NetApi, ALargeInputIsStagedWhole) {
+  OnnxBuilder b;
+  Net net = on_gpu(b.load({b.node("Relu", {b.input({1, 3, 701, 1001})})}));
+  for (const int seed : {0, 1}) {
+    const cv::Mat input = synthetic_blob({1, 3, 701, 1001}, seed);
+    EXPECT_TRUE(is_near(run(net, input), cv::max(input, 0)));
+  }
+}
+
+TEST_F(NetApi, TheInputMayBeReusedAtOnceAndOutputsOutliveTheNet) {
+  Blobs outputs;
+  cv::Mat buffer;
+  for (int seed = 0; seed < 70; ++seed) {  // More than the pinned pool holds.
+    photo(seed % 3).copyTo(buffer);
+    gpu_.setInput(buffer);
+    buffer.setTo(0);
+    outputs.push_back(gpu_.forward());
+  }
+  gpu_ = Net();
+  for (const int seed : {0, 1, 68, 69}) EXPECT_TRUE(is_near(outputs[seed], expected(photo(seed % 3))));
+}
+
+TEST_F(NetApi, TheBatchMayChangeOnEveryCall) {
+  for (const int batch : {1, 2, 3, 4, 5, 6, 1, 6}) {
+    EXPECT_TRUE(is_near(run(gpu_, photo(batch, batch)), expected(photo(batch, batch)))) << batch;
+  }
+}
+
+TEST_F(NetApi, TheInputSurvivesEveryChangeOfBackend) {
+  Net net = classifier("resnet");
+  run(net, photo(0));  // OpenCV fuses its layers.
+  net.setInput(photo(1));
+  Net copy = on_gpu(net);
+  EXPECT_TRUE(is_near(net.forward(), expected(photo(1))));
+  EXPECT_NE(last_device(net), "CPU");
+  copy.setInput(photo(2));
+  net.setPreferableBackend(cv::dnn::DNN_BACKEND_OPENCV);
+  EXPECT_TRUE(is_near(net.forward(), expected(photo(2))));
+  EXPECT_EQ(last_device(copy), "CPU");
+  net.setInput(photo(3));
+  EXPECT_TRUE(is_near(on_gpu(net).forward(), expected(photo(3))));
+}
+
+TEST_F(NetApi, NewWeightsAndLayersTakeEffect) {
+  const cv::Mat before = run(gpu_, photo(0));
+  const cv::String first = cpu_.getLayerNames()[0];
+  for (Net* net : {&cpu_, &gpu_}) net->setParam(first, 0, -net->getParam(first, 0));
+  EXPECT_FALSE(is_near(run(gpu_, photo(0)), before));
+  EXPECT_TRUE(is_near(gpu_.forward(), expected(photo(0))));
+
+  cv::dnn::LayerParams params;
+  params.set("scale", 3);
+  gpu_.addLayerToPrev("triple", "Power", params);
+  EXPECT_TRUE(is_near(gpu_.forward(), 3 * expected(photo(0))));
+}
+
+TEST_F(NetApi, BadCallsNameTheirCauseAndLeaveTheNetWorking) {
+  const auto fails_with = [](const char* cause) { return ThrowsMessage<cv::Exception>(HasSubstr(cause)); };
+  EXPECT_THAT([&] { gpu_.forward(); }, fails_with("\"image\" has not been set"));
+  gpu_.setInput(photo(0));
+  EXPECT_THAT([&] { gpu_.setInput(cv::Mat()); }, fails_with("empty"));
+  EXPECT_THAT([&] { gpu_.setInput(cv::Mat(kSide, kSide, CV_8UC3)); }, fails_with("blobFromImage"));
+  EXPECT_THAT([&] { gpu_.setInput(photo(1), "nowhere"); }, fails_with("no input named \"nowhere\""));
+  EXPECT_THAT([&] { gpu_.forward("nothing"); }, fails_with("no layer named \"nothing\""));
+  EXPECT_TRUE(is_near(gpu_.forward(), expected(photo(0))));
+  EXPECT_THAT([&] { run(gpu_, synthetic_blob({1, 4, kSide, kSide}, 0)); }, fails_with("1x4x32x32"));
+  EXPECT_TRUE(is_near(run(gpu_, photo(1)), expected(photo(1))));
+}
+
+TEST_F(NetApi, TheBackendIsListed) {
+  const std::pair half{cv::dnn::DNN_BACKEND_CUDA, cv::dnn::DNN_TARGET_CUDA_FP16};
+  EXPECT_THAT(cv::dnn::getAvailableBackends(), testing::Contains(half));
+  EXPECT_THAT(cv::dnn::getAvailableTargets(cv::dnn::DNN_BACKEND_OPENCV), testing::Contains(cv::dnn::DNN_TARGET_CPU));
+}
+
+TEST_F(NetApi, TheJudgeCatchesAWrongNet) {
+  const cv::String first = gpu_.getLayerNames()[0];
+  gpu_.setParam(first, 0, gpu_.getParam(first, 0) * 1.01);
+  EXPECT_GT(check::network_error(gpu_, cpu_, {photo(0)}, {photo(1)}), check::kMostFloatError);
+}
+
+}  // namespace
+}  // namespace dnncuda::test

@@ -1,0 +1,17 @@
+// A small classifier of each well-known family, with the patterns of layers that mark it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace dnncuda::test {
+
+constexpr int kSide = 32;
+constexpr int kClasses = 10;
+
+std::vector<std::string> classifier_families();
+
+/// The bytes of an ONNX file. It takes any batch of 3 x kSide x kSide, and ends in a softmax.
+std::string small_classifier(const std::string& family);
+
+}  // namespace dnncuda::test
