@@ -9,15 +9,14 @@ endif()
 add_executable(classify classify/files.cpp classify/main.cpp classify/options.cpp)
 target_link_libraries(classify PRIVATE dnncuda::plugin opencv_imgcodecs opencv_imgproc)
 
-find_package(nlohmann_json 3.10 QUIET)
-if(NOT nlohmann_json_FOUND)
-  message(FATAL_ERROR "dnncuda-check needs nlohmann/json (Debian: nlohmann-json3-dev). ./run test installs it.")
-endif()
+find_path(NLOHMANN_JSON_INCLUDE_DIR nlohmann/json.hpp PATHS ${CUDNN_FRONTEND_INCLUDE_DIR}/cudnn_frontend/thirdparty
+          REQUIRED DOC "The system's nlohmann/json, or else the one that cudnn-frontend brings")
 
 # The check plans a Net itself, and so has its own copy of the importer.
-add_library(dnncuda_judge STATIC check/judge.cpp)
+add_library(dnncuda_judge STATIC check/declared_shapes.cpp check/judge.cpp)
 target_link_libraries(dnncuda_judge PUBLIC dnncuda_import dnncuda::plugin)
 target_sources(dnncuda_judge INTERFACE $<TARGET_OBJECTS:dnncuda_import>)
 add_executable(dnncuda-check check/main.cpp check/report.cpp)
-target_link_libraries(dnncuda-check PRIVATE dnncuda_judge nlohmann_json::nlohmann_json)
+target_link_libraries(dnncuda-check PRIVATE dnncuda_judge)
+target_include_directories(dnncuda-check SYSTEM PRIVATE ${NLOHMANN_JSON_INCLUDE_DIR})
 install(TARGETS dnncuda-check)

@@ -64,9 +64,9 @@ target_link_libraries(ordinary_program PRIVATE ordinary_objects)
 add_executable(ordinary_program_linked)
 target_link_libraries(ordinary_program_linked PRIVATE ordinary_objects opencv_dnn dnncuda::plugin)
 
-find_package(nlohmann_json REQUIRED)
-dnncuda_add_test(program_test LIBRARIES dnncuda_net_support nlohmann_json::nlohmann_json SOURCES
+dnncuda_add_test(program_test LIBRARIES dnncuda_net_support SOURCES
   modules/dnn/takeover_test.cpp samples/samples_test.cpp)
+target_include_directories(program_test SYSTEM PRIVATE ${NLOHMANN_JSON_INCLUDE_DIR})
 
 add_executable(net_bench perf/net_bench.cpp)
 target_link_libraries(net_bench PRIVATE dnncuda_judge CUDA::cudart)

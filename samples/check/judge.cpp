@@ -119,13 +119,6 @@ cv::Mat synthetic_blob(const cv::dnn::MatShape& shape, int seed) {
   return blob;
 }
 
-dnn::Shapes declared_shapes(const cv::dnn::Net& net) {
-  const std::size_t count = dnn::CapturedNet(net).input_count();
-  dnn::Shapes shapes = dnn::input_record(net).declared_shapes;
-  shapes.resize(count);
-  return shapes;
-}
-
 void set_inputs(cv::dnn::Net& net, const Blobs& blobs) {
   dnn::check_private_abi();
   for (std::size_t i = 0; i < blobs.size(); ++i) net.setInput(blobs[i], i == 0 ? "" : dnn::input_record(net).names.at(i));

@@ -25,9 +25,6 @@ double network_error(cv::dnn::Net& gpu, cv::dnn::Net& cpu, const Blobs& first, c
 /// A seeded stand-in for a photo: broad patches and fine noise, with a brightness and contrast of its own.
 cv::Mat synthetic_blob(const cv::dnn::MatShape& shape, int seed);
 
-/// The shapes that the model's file gives for its inputs. Unknown sizes are 0, and an unknown shape is empty.
-dnn::Shapes declared_shapes(const cv::dnn::Net& net);
-
 void set_inputs(cv::dnn::Net& net, const Blobs& blobs);
 
 /// One setInput and forward of all outputs, from host memory to host memory.

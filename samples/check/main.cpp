@@ -9,6 +9,7 @@
 #include "modules/dnn/backend_loader.hpp"
 #include "modules/dnn/mats.hpp"
 #include "samples/arguments.hpp"
+#include "samples/check/declared_shapes.hpp"
 #include "samples/check/judge.hpp"
 #include "samples/check/report.hpp"
 
@@ -61,8 +62,9 @@ Options parse(int argc, char** argv) {
   return options;
 }
 
-dnn::Shapes input_shapes(const cv::dnn::Net& net, const dnn::Shapes& given) {
-  dnn::Shapes shapes = declared_shapes(net);
+dnn::Shapes input_shapes(const cv::dnn::Net& net, const Options& options) {
+  const dnn::Shapes& given = options.shapes;
+  dnn::Shapes shapes = declared_shapes(net, options.model);
   if (given.size() > shapes.size()) {
     throw BadInput("there are " + std::to_string(given.size()) + " shapes for " + std::to_string(shapes.size()) + " inputs");
   }
@@ -118,7 +120,7 @@ Measurement measure(cv::dnn::Net& gpu, cv::dnn::Net& cpu, const Report& report) 
 int run(const Options& options) {
   if (options.help) return std::cout << kUsage, 0;
   cv::dnn::Net net = samples::load_net(options.model, options.config);
-  Report report{options.model, options.half, input_shapes(net, options.shapes)};
+  Report report{options.model, options.half, input_shapes(net, options)};
   report.layers = place_layers(net, report);
   if (!options.plan_only) {
     cv::dnn::Net cpu = samples::load_net(options.model, options.config);

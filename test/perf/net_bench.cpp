@@ -14,6 +14,7 @@
 #include "modules/dnn/import.hpp"
 #include "modules/dnn/mats.hpp"
 #include "samples/arguments.hpp"
+#include "samples/check/declared_shapes.hpp"
 #include "samples/check/judge.hpp"
 
 namespace dnncuda::perf {
@@ -85,7 +86,7 @@ bool measure(const std::string& name, const fs::path& model, bool half, const st
   setenv("DNNCUDA_REQUIRE_GPU", "1", 1);
   const double idle_mib = used_mib();  // Also makes the CUDA context, which first_ms leaves out.
   cv::dnn::Net cpu = samples::load_net(model, "");
-  const cv::dnn::MatShape shape = check::declared_shapes(cpu).at(0);
+  const cv::dnn::MatShape shape = check::declared_shapes(cpu, model).at(0);
   const check::Blobs first{mixed_batch(photos, shape, 0)};
 
   cv::dnn::Net net = samples::load_net(model, "");

@@ -21,7 +21,7 @@ class Classify : public ProcessTest {
     OnnxBuilder b;
     const auto means = b.node("GlobalAveragePool", {b.input({1, 3, 4, 4})});
     write("model.onnx", b.serialize({b.node("Flatten", {means})}));
-    write("one at a time.onnx", b.serialize({b.node("Reshape", {means, b.integers({1, 3})})}));
+    write("one at a time.onnx", b.serialize({b.node("Reshape", {means, b.integers({1, -1})})}));
     write("labels.txt", "\xef\xbb\xbfred\r\ngrün\r\nblue\r\n\r\n");
   }
 

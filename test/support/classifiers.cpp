@@ -104,9 +104,9 @@ std::vector<std::string> classifier_families() {
   return names;
 }
 
-std::string small_classifier(const std::string& family) {
+std::string small_classifier(const std::string& family, int batch) {
   OnnxBuilder b;
-  const Tensor logits = families().at(family)(b, b.input({1, 3, kSide, kSide}));
+  const Tensor logits = families().at(family)(b, b.input({batch, 3, kSide, kSide}));
   return b.serialize({b.node("Softmax", {logits}, {{"axis", 1}})});
 }
 

@@ -13,7 +13,7 @@ using Tensor = OnnxBuilder::Tensor;
 class Families : public NetTest, public testing::WithParamInterface<std::string> {};
 
 TEST_P(Families, MatchTheCpu) {
-  for (const int batch : {1, 5}) expect_match([] { return classifier(GetParam()); }, {{batch, 3, kSide, kSide}});
+  for (const int batch : {1, 5}) expect_match([&] { return classifier(GetParam(), batch); }, {{batch, 3, kSide, kSide}});
 }
 
 INSTANTIATE_TEST_SUITE_P(Small, Families, testing::ValuesIn(classifier_families()),
@@ -117,8 +117,10 @@ TEST_F(Import, Eltwise) {
 TEST_F(Import, ArithmeticWithConstants) {
   for (const char* type : {"Add", "Sub", "Mul", "Div"}) {
     SCOPED_TRACE(type);
-    for (const Ints& shape : {Ints{1}, Ints{1, 8, 1, 1}, Ints{2, 8, 9, 10}}) {
-      check_onnx([&](OnnxBuilder& b, const Tensor& x) { return std::vector{b.node(type, {x, b.weights(shape, 0.5, 2)})}; });
+    for (const Ints& shape : {Ints{1}, Ints{1, 8, 1, 1}, Ints{8, 1, 1}, Ints{1, 8, 9, 10}}) {
+      OnnxBuilder b;
+      const Tensor y = b.node(type, {b.conv(b.input({1, 3, 9, 10}), 8, 3), b.weights(shape, 0.5, 2)});
+      expect_match([&] { return b.load({y}); }, {{1, 3, 9, 10}});
     }
   }
 }

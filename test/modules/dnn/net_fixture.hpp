@@ -35,8 +35,8 @@ class NetTest : public testing::Test {
     return net;
   }
 
-  static Net classifier(const std::string& family) {
-    const std::string model = small_classifier(family);
+  static Net classifier(const std::string& family, int batch = 1) {
+    const std::string model = small_classifier(family, batch);
     return cv::dnn::readNetFromONNX(model.data(), model.size());
   }
 
