@@ -4,7 +4,6 @@ project(dnncuda VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "A CUDA backend for a st
 option(DNNCUDA_BUILD_PLUGIN "Build the OpenCV plugin; without it, only CSL" ON)
 option(DNNCUDA_BUILD_SAMPLES "Build the samples and dnncuda-check" ${PROJECT_IS_TOP_LEVEL})
 option(DNNCUDA_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
-option(DNNCUDA_WERROR "Treat compiler warnings as errors" OFF)
 set(DNNCUDA_CORE_BUILD "" CACHE PATH
     "A finished build of this tree. Only the part that sees OpenCV is then compiled, for another OpenCV")
 
@@ -22,10 +21,10 @@ set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 include(GNUInstallDirs)
 set(CMAKE_INSTALL_RPATH "$ORIGIN;$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
 
-add_compile_options(
-  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>"
-  "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${DNNCUDA_WERROR}>>:-Werror>"
-  "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<BOOL:${DNNCUDA_WERROR}>>:-Werror=all-warnings>")
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>")
+if(DEFINED ENV{CI} AND PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_COMPILE_WARNING_AS_ERROR ON)
+endif()
 include_directories(${PROJECT_SOURCE_DIR})
 
 if(DNNCUDA_CORE_BUILD)
@@ -46,6 +45,8 @@ if(DNNCUDA_BUILD_PLUGIN)
   if(NOT OpenCV_SHARED)
     message(FATAL_ERROR "The OpenCV in ${OpenCV_DIR} is static, and only a shared one can be hooked.")
   endif()
+  # conda-forge's OpenCV needs the newer C++ runtime that lies beside it.
+  file(GLOB opencv_cxx_runtime ${OpenCV_INSTALL_PATH}/lib/libstdc++.so.6)
   message(STATUS "dnncuda: building for OpenCV ${OpenCV_VERSION}")
   add_subdirectory(modules/dnn)
 endif()

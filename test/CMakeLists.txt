@@ -58,15 +58,25 @@ gtest_discover_tests(net_test TEST_PREFIX Reference. NO_PRETTY_VALUES DISCOVERY_
   PROPERTIES ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:${reference_dir} ENVIRONMENT DNNCUDA_REQUIRE_GPU=1)
 
 add_library(ordinary_objects OBJECT modules/dnn/ordinary_program.cpp)
-target_link_libraries(ordinary_objects PUBLIC opencv_dnn)
+target_link_libraries(ordinary_objects PUBLIC opencv_dnn ${opencv_cxx_runtime})
 add_executable(ordinary_program)
 target_link_libraries(ordinary_program PRIVATE ordinary_objects)
 add_executable(ordinary_program_linked)
 target_link_libraries(ordinary_program_linked PRIVATE ordinary_objects opencv_dnn dnncuda::plugin)
 
 dnncuda_add_test(program_test LIBRARIES dnncuda_net_support SOURCES
-  modules/dnn/takeover_test.cpp samples/samples_test.cpp)
+  modules/dnn/takeover_test.cpp samples/pretrained_test.cpp samples/samples_test.cpp)
+set(DNNCUDA_PHOTOS ${PROJECT_SOURCE_DIR}/../shared/images CACHE PATH "A folder with cat.jpg and eagle.jpg, if there is one")
+target_compile_definitions(program_test PRIVATE DNNCUDA_PHOTOS="${DNNCUDA_PHOTOS}")
 target_include_directories(program_test SYSTEM PRIVATE ${NLOHMANN_JSON_INCLUDE_DIR})
+
+if(NOT DNNCUDA_CORE_BUILD)
+  add_test(NAME Package.AUsersProjectIsTakenOver
+    COMMAND ${CMAKE_CTEST_COMMAND} --build-and-test ${CMAKE_CURRENT_SOURCE_DIR}/package ${CMAKE_CURRENT_BINARY_DIR}/package
+            --build-generator ${CMAKE_GENERATOR} --build-options -Ddnncuda_DIR=${PROJECT_BINARY_DIR}
+            --test-command ${CMAKE_COMMAND} -E env --modify LD_LIBRARY_PATH=path_list_prepend:${reference_dir} ./app)
+  set_tests_properties(Package.AUsersProjectIsTakenOver PROPERTIES PASS_REGULAR_EXPRESSION "score 0.333252")
+endif()
 
 add_executable(net_bench perf/net_bench.cpp)
 target_link_libraries(net_bench PRIVATE dnncuda_judge CUDA::cudart)

@@ -11,7 +11,7 @@ add_library(dnncuda::plugin ALIAS dnncuda)
 set_target_properties(dnncuda PROPERTIES EXPORT_NAME plugin)
 target_include_directories(dnncuda PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(dnncuda PRIVATE dnncuda_import PUBLIC opencv_dnn opencv_core)
+target_link_libraries(dnncuda PRIVATE dnncuda_import PUBLIC opencv_dnn opencv_core ${opencv_cxx_runtime})
 target_link_options(dnncuda PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/plugin/exports.map LINKER:-z,defs)
 # Link options precede all libraries, so the hooks come before OpenCV in whatever order a project lists the two.
 # They are kept even if the program calls none of them itself.

@@ -18,7 +18,8 @@ std::filesystem::path gpu_library() {
   if (dladdr(dlsym(RTLD_DEFAULT, "dnncuda_plugin_anchor"), &plugin) == 0) {
     throw std::runtime_error("libdnncuda.so is not loaded");
   }
-  return std::filesystem::absolute(plugin.dli_fname).replace_filename("libdnncuda_gpu.so");
+  // Links are resolved, because its own dependencies lie beside the real file.
+  return weakly_canonical(std::filesystem::weakly_canonical(plugin.dli_fname).replace_filename("libdnncuda_gpu.so"));
 }
 
 decltype(&dnncuda_open_backend) load_entry_point() {

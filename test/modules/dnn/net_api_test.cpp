@@ -14,7 +14,11 @@ class NetApi : public NetTest {
     net.setInput(input);
     return net.forward();
   }
-  cv::Mat expected(const cv::Mat& input) { return run(cpu_, input).clone(); }
+  /// From a fresh Net: on OpenCV 4.13's CPU this one goes wrong once its input has changed shape.
+  static cv::Mat expected(const cv::Mat& input) {
+    Net fresh = classifier("resnet");
+    return run(fresh, input);
+  }
 
   Net cpu_ = classifier("resnet");
   Net gpu_ = on_gpu(classifier("resnet"));
@@ -128,12 +132,13 @@ TEST_F(NetApi, NewWeightsAndLayersTakeEffect) {
   const cv::String first = cpu_.getLayerNames()[0];
   for (Net* net : {&cpu_, &gpu_}) net->setParam(first, 0, -net->getParam(first, 0));
   EXPECT_FALSE(is_near(run(gpu_, photo(0)), before));
-  EXPECT_TRUE(is_near(gpu_.forward(), expected(photo(0))));
+  const cv::Mat after = run(cpu_, photo(0));
+  EXPECT_TRUE(is_near(gpu_.forward(), after));
 
   cv::dnn::LayerParams params;
   params.set("scale", 3);
   gpu_.addLayerToPrev("triple", "Power", params);
-  EXPECT_TRUE(is_near(gpu_.forward(), 3 * expected(photo(0))));
+  EXPECT_TRUE(is_near(gpu_.forward(), 3 * after));
 }
 
 TEST_F(NetApi, BadCallsNameTheirCauseAndLeaveTheNetWorking) {

@@ -1,0 +1,97 @@
+# shellcheck shell=bash
+# Finds or installs what the build needs. Only system packages need root; all else goes into the user's cache.
+
+tools=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/dnncuda
+
+say() { echo "run: $*" >&2; }
+
+fail() {
+  say "$@"
+  exit 2
+}
+
+# install_packages DEBIAN-PACKAGE...
+install_packages() {
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f='${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  if ((EUID != 0)); then
+    sudo -n true 2>/dev/null || fail "some packages are missing. Run this, and then try again:
+  sudo sh -c 'apt-get update && apt-get install -y ${missing[*]}'"
+    as_root=(sudo)
+  fi
+  say "installing ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq >&2 || say "some package lists could not be updated"
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+install_system_packages() {
+  if command -v apt-get >/dev/null; then
+    install_packages g++ cmake ninja-build python3-pip python3-venv libopencv-dev libgtest-dev libgmock-dev
+  else
+    say "there is no apt-get here, so a C++ compiler, CMake, Ninja, pip, OpenCV and GoogleTest must be installed already"
+  fi
+}
+
+# python_environment NAME REQUIREMENTS: keeps $cache/NAME in step with the file.
+python_environment() {
+  local folder=$cache/$1
+  cmp -s "$2" "$folder/requirements.txt" && "$folder/bin/python" -c '' 2>/dev/null && return
+  say "installing the Python packages of ${2##*/}"
+  python3 -m venv --clear "$folder" && "$folder/bin/python" -m pip install -q -r "$2" >&2 &&
+    cp "$2" "$folder/requirements.txt"
+}
+
+# nvidia_wheels FOLDER WHEEL...: NVIDIA's own wheels, with the library names that a linker looks for.
+nvidia_wheels() {
+  local folder=$1 library
+  shift
+  [[ -d $folder ]] && return
+  say "installing $* into $folder"
+  rm -rf "$folder.part"
+  python3 -m pip install -q --no-deps --target "$folder.part" "$@" >&2
+  for library in "$folder.part"/nvidia/*/lib/lib*.so.*; do
+    ln -sf "${library##*/}" "${library%.so.*}.so"
+    ln -sfn lib "${library%/*}64"
+  done
+  mv "$folder.part" "$folder"
+}
+
+# Sets cuda_options, for CMake.
+find_or_install_cuda() {
+  local nvcc=${CUDACXX:-$(PATH=$PATH:/usr/local/cuda/bin command -v nvcc || true)} major=0 folder
+  [[ -x $nvcc ]] && major=$("$nvcc" --version | sed -n 's/.*release \([0-9]*\)\..*/\1/p')
+  if ((major < 12)); then
+    nvidia_wheels "$cache/cuda-13.0" nvidia-cuda-{nvcc,crt}==13.0.88 nvidia-nvvm==13.0.88 nvidia-cuda-nvrtc==13.0.88 \
+      nvidia-cuda-runtime==13.0.96 nvidia-cuda-{cccl,culibos}==13.0.85 nvidia-cublas==13.1.0.3
+    nvcc=$cache/cuda-13.0/nvidia/cu13/bin/nvcc
+    major=13
+  fi
+  cuda_options=(-DCMAKE_CUDA_COMPILER="$nvcc")
+  for folder in "${CUDNN_ROOT:-}/include" "$(dirname "$(realpath "$nvcc")")/../include" /usr/local/include /usr/include{,/*-linux-gnu}; do
+    [[ -e $folder/cudnn_graph.h ]] && return
+  done
+  nvidia_wheels "$cache/cudnn-cu$major" "nvidia-cudnn-cu$major==9.19.0.56"
+  cuda_options+=(-DCUDNN_ROOT="$cache/cudnn-cu$major/nvidia/cudnn")
+}
+
+# install_conda_opencv VERSION: into $cache/opencv-VERSION.
+install_conda_opencv() {
+  local folder=$cache/opencv-$1 conda
+  [[ -f $folder/complete ]] && return
+  conda=$(command -v micromamba mamba conda | head -n 1) || true
+  [[ $conda ]] || fail "OpenCV $1 comes from conda-forge, which needs micromamba, mamba or conda on the PATH"
+  say "installing OpenCV $1 into $folder"
+  rm -rf "$folder"
+  "$conda" create -y -q -p "$folder" --override-channels -c conda-forge "libopencv=$1.*=headless*" >&2
+  touch "$folder/complete"
+}
+
+fetch_classifier() {
+  [[ -f $cache/classifier/resnet18.onnx ]] && return
+  python_environment python "$tools/requirements.txt" &&
+    "$cache/python/bin/python" "$tools/fetch_classifier.py" "$cache/classifier"
+}
