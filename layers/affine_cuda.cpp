@@ -1,5 +1,4 @@
 #include "layers/affine.hpp"
-
 #include "layers/kernel.hpp"
 
 namespace dnncuda::layers {

@@ -1,5 +1,4 @@
 #include "layers/binary.hpp"
-
 #include "layers/kernel.hpp"
 
 namespace dnncuda::layers {

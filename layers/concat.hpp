@@ -10,7 +10,8 @@ struct Concat : Op {
 
   const char* name() const override { return "Concat"; }
   std::vector<Dims> output_shapes(const std::vector<Dims>& inputs) const override {
-    require(!inputs.empty() && axis >= 0 && axis < static_cast<int>(inputs[0].size()), "its axis in its inputs", inputs);
+    require(!inputs.empty() && axis >= 0 && axis < static_cast<int>(inputs[0].size()), "its axis in its inputs",
+            inputs);
     Dims shape = inputs[0];
     shape[axis] = 0;
     for (Dims input : inputs) {

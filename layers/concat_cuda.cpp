@@ -1,5 +1,4 @@
 #include "layers/concat.hpp"
-
 #include "layers/kernel.hpp"
 
 namespace dnncuda::layers {

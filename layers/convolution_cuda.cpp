@@ -1,9 +1,8 @@
-#include "layers/convolution.hpp"
-
 #include "csl/nn/convolution.hpp"
 #include "csl/nn/windows.hpp"
-#include "layers/product.hpp"
+#include "layers/convolution.hpp"
 #include "layers/kernel.hpp"
+#include "layers/product.hpp"
 
 namespace dnncuda::layers {
 namespace {
@@ -15,7 +14,9 @@ using csl::nn::Window;
 constexpr std::size_t kScratchAlignment = 256;
 
 /// cuDNN reads a layout from the strides of all axes, those of size 1 too.
-TensorDescriptor for_cudnn(const AnyTensor& tensor) { return with_pixel_pitch(tensor.shape(), as_matrix(tensor).pitch); }
+TensorDescriptor for_cudnn(const AnyTensor& tensor) {
+  return with_pixel_pitch(tensor.shape(), as_matrix(tensor).pitch);
+}
 
 bool is_dense(const AnyTensor& tensor) { return tensor.descriptor.is_dense(Layout::ChannelsLast); }
 
@@ -47,8 +48,8 @@ struct Lowered {
 Lowered repacked(const Lowered& plain, const AnyTensor& y, Libraries& libraries) {
   const Window& window = plain.window;
   const Pair block = window.dilation == Pair{1, 1} ? window.stride : Pair{1, 1};
-  const std::int64_t channels = csl::round_up<std::int64_t>(plain.x.shape()[1] * block[0] * block[1],
-                                                            csl::kVectorBytes / csl::size_of(y.type));
+  const std::int64_t channels =
+      csl::round_up<std::int64_t>(plain.x.shape()[1] * block[0] * block[1], csl::kVectorBytes / csl::size_of(y.type));
   Window moved;
   moved.dilation = window.dilation;
   Dims input_shape{y.shape()[0], channels};
@@ -87,10 +88,9 @@ void offer_cudnn(std::vector<Candidate>& candidates, Lowered lowered, const Fini
     reserved = product.emplace(finish.y.type, finish.y.shape(), reserved).end();
   }
 
-  csl::nn::ConvolutionProblem problem{finish.y.type, lowered.window,
-                                      lowered.staged ? lowered.staged->descriptor : for_cudnn(lowered.x),
-                                      lowered.filters.tensor.descriptor,
-                                      product ? product->descriptor : for_cudnn(finish.y)};
+  csl::nn::ConvolutionProblem problem{
+      finish.y.type, lowered.window, lowered.staged ? lowered.staged->descriptor : for_cudnn(lowered.x),
+      lowered.filters.tensor.descriptor, product ? product->descriptor : for_cudnn(finish.y)};
   csl::nn::ConvolutionOperands fixed{{}, lowered.filters.pointer(), {}};
   if (route == Route::Fused && finish.library_bias) {
     problem.bias = true;
@@ -138,7 +138,7 @@ void offer_depthwise(std::vector<Candidate>& candidates, const Convolution& op, 
     depthwise.columns_per_thread = columns;
     const Kernel kernel{
         [depthwise, filters, finish](const csl::Context& context) { csl::nn::convolve(context, depthwise); }};
-    candidates.push_back({"depthwise " + std::to_string(columns), [kernel] { return kernel; }});
+    candidates.push_back({"depthwise " + std::to_string(columns), [kernel] { return std::optional(kernel); }});
   }
 }
 

@@ -1,7 +1,6 @@
 #include "layers/inner_product.hpp"
-
-#include "layers/product.hpp"
 #include "layers/kernel.hpp"
+#include "layers/product.hpp"
 
 namespace dnncuda::layers {
 namespace {

@@ -89,7 +89,8 @@ using KernelRegistry = Registry<Kernel, const Operands&, Workshop&>;
 
 /// The part of a tensor that starts `offset` elements in.
 inline AnyTensor part_of(const AnyTensor& tensor, std::int64_t offset, const Dims& shape) {
-  return {static_cast<std::byte*>(tensor.data) + offset * csl::size_of(tensor.type), tensor.type,
+  return {static_cast<std::byte*>(tensor.data) + offset * csl::size_of(tensor.type),
+          tensor.type,
           {shape, tensor.strides()}};
 }
 

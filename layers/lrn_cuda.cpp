@@ -1,7 +1,6 @@
-#include "layers/lrn.hpp"
-
 #include "dnncuda/csl/normalization_call.hpp"
 #include "layers/kernel.hpp"
+#include "layers/lrn.hpp"
 
 namespace dnncuda::layers {
 namespace {

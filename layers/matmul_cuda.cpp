@@ -1,6 +1,5 @@
-#include "layers/matmul.hpp"
-
 #include "layers/kernel.hpp"
+#include "layers/matmul.hpp"
 
 namespace dnncuda::layers {
 namespace {
@@ -22,7 +21,7 @@ Kernel build(const MatMul& /*op*/, const Operands& operands, Workshop& workshop)
   for (int engine = 0; const std::optional<std::size_t> workspace_bytes = engines->prepare(engine); ++engine) {
     const Kernel kernel{[=](const csl::Context& context) { engines->run(context, engine, pointers); },
                         *workspace_bytes};
-    candidates.push_back({"cuBLASLt " + std::to_string(engine), [kernel] { return kernel; }});
+    candidates.push_back({"cuBLASLt " + std::to_string(engine), [kernel] { return std::optional(kernel); }});
   }
   return workshop.choose("matmul" + signature_of(operands), candidates);
 }

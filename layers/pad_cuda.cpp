@@ -1,8 +1,7 @@
-#include "layers/pad.hpp"
-
 #include <numeric>
 
 #include "layers/kernel.hpp"
+#include "layers/pad.hpp"
 
 namespace dnncuda::layers {
 namespace {

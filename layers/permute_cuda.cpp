@@ -1,6 +1,5 @@
-#include "layers/permute.hpp"
-
 #include "layers/kernel.hpp"
+#include "layers/permute.hpp"
 
 namespace dnncuda::layers {
 namespace {

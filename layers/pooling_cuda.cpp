@@ -1,7 +1,6 @@
-#include "layers/pooling.hpp"
-
 #include "csl/nn/windows.hpp"
 #include "layers/kernel.hpp"
+#include "layers/pooling.hpp"
 
 namespace dnncuda::layers {
 namespace {

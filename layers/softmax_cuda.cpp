@@ -1,7 +1,6 @@
-#include "layers/softmax.hpp"
-
 #include "dnncuda/csl/softmax.hpp"
 #include "layers/kernel.hpp"
+#include "layers/softmax.hpp"
 
 namespace dnncuda::layers {
 namespace {

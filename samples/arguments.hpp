@@ -32,7 +32,9 @@ std::vector<Number> parse_numbers(const std::string& option, const std::string& 
   return numbers;
 }
 
-inline std::string cause_of(const cv::Exception& error) { return error.err.substr(0, error.err.find_last_not_of("\n ") + 1); }
+inline std::string cause_of(const cv::Exception& error) {
+  return error.err.substr(0, error.err.find_last_not_of("\n ") + 1);
+}
 
 inline cv::dnn::Net load_net(const std::string& model, const std::string& config) {
   for (const std::string& path : {model, config}) {

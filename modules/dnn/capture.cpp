@@ -30,7 +30,8 @@ CapturedNet::CapturedNet(const cv::dnn::Net& net) : layers_(net.getLayerNames().
     layer.blobs = layer.live->blobs;
     has_dynamic_shapes_ = has_dynamic_shapes_ || layer.record->params.get<bool>("has_dynamic_shapes", false);
     for (const Pin pin : layer.inputs) {
-      if (pin.layer < 0) CV_Error(cv::Error::StsBadArg, "layer \"" + layer.record->name + "\" has an unconnected input");
+      if (pin.layer < 0)
+        CV_Error(cv::Error::StsBadArg, "layer \"" + layer.record->name + "\" has an unconnected input");
       connected.at(pin.layer).insert(pin.output);
     }
   }

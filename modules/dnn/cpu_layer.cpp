@@ -10,6 +10,7 @@ namespace {
 
 std::vector<cv::Mat> wrap(const Shapes& shapes, const std::vector<float*>& data) {
   std::vector<cv::Mat> mats;
+  mats.reserve(shapes.size());
   for (std::size_t i = 0; i < shapes.size(); ++i) mats.emplace_back(shapes[i], CV_32F, data.at(i));
   return mats;
 }

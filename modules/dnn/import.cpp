@@ -96,7 +96,8 @@ class Importer {
   Values fold(int id, const Values& inputs) {
     std::vector<float*> given;
     for (const ValueId input : inputs) {
-      if (const auto& constant = graph_.values[input].constant) given.push_back(const_cast<float*>(constant->data.get()));
+      if (const auto& constant = graph_.values[input].constant)
+        given.push_back(const_cast<float*>(constant->data.get()));
     }
     std::vector<float*> results;
     Values outputs;

@@ -24,8 +24,7 @@ void assume(bool holds, const char* assumption) {
 }
 
 void probe() {
-  assume(cv::getVersionMajor() == CV_VERSION_MAJOR && cv::getVersionMinor() == CV_VERSION_MINOR,
-         "its version differs");
+  assume(cv::getVersionMajor() == CV_VERSION_MAJOR && cv::getVersionMinor() == CV_VERSION_MINOR, "its version differs");
   assume(get_layer_data() != nullptr, "it does not export Net::Impl::getLayerData");
 
   cv::dnn::Net net;

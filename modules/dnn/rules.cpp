@@ -17,7 +17,8 @@ std::map<std::string, Rule>& all_rules() {
 ValueId LayerImport::reshape(ValueId value, const Dims& to) {
   if (shape(value) == to) return value;
   const std::optional<layers::Constant> known = constant(value);
-  if (known && csl::element_count(known->shape) == csl::element_count(to)) return graph_.add_constant({to, known->data});
+  if (known && csl::element_count(known->shape) == csl::element_count(to))
+    return graph_.add_constant({to, known->data});
   return add(layers::Reshape(to), {value});
 }
 

@@ -39,10 +39,14 @@ class LayoutPass {
 
   DataType type_of(const Node& node) const {
     switch (node.op->precision()) {
-      case Precision::Float: return DataType::Float;
-      case Precision::FloatIfLast: return leaves_network(node.outputs[0]) ? DataType::Float : target_;
-      case Precision::OfInput: return graph_.values[node.inputs[0]].type;
-      case Precision::OfTarget: break;
+      case Precision::Float:
+        return DataType::Float;
+      case Precision::FloatIfLast:
+        return leaves_network(node.outputs[0]) ? DataType::Float : target_;
+      case Precision::OfInput:
+        return graph_.values[node.inputs[0]].type;
+      case Precision::OfTarget:
+        break;
     }
     return target_;
   }

@@ -1,11 +1,13 @@
-// OpenCV 4.6 forgets the input shapes of an ONNX model, so they are read from the file. That takes a walk over a few
-// protobuf fields; a protobuf library would clash with the one inside OpenCV.
+// OpenCV forgets the input shapes of Darknet models, and 4.6 those of ONNX models, so they are read from the files.
+// For ONNX that takes a walk over a few protobuf fields; a protobuf library would clash with the one inside OpenCV.
 #include "samples/check/declared_shapes.hpp"
 
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
 #include <functional>
+#include <map>
+#include <regex>
 
 namespace dnncuda::check {
 namespace {
@@ -20,8 +22,8 @@ std::uint64_t read_varint(std::istream& in) {
   return value;
 }
 
-/// Follows the field numbers of `path` into the message of `size` bytes that starts here. `visit` gets the value of each
-/// number at its end, or the size of each string or message, with the stream at that one's start.
+/// Follows the field numbers of `path` into the message of `size` bytes that starts here. `visit` gets the value of
+/// each number at its end, or the size of each string or message, with the stream at that one's start.
 void visit_fields(std::istream& in, std::uint64_t size, const std::vector<std::uint64_t>& path,
                   const std::function<void(std::uint64_t)>& visit) {
   enum WireType : std::uint8_t { kNumber = 0, kSized = 2 };
@@ -60,16 +62,35 @@ cv::dnn::MatShape onnx_input_shape(const std::string& model, const std::string& 
   return shape;
 }
 
+/// They stand in the first section, so the first of each name counts.
+cv::dnn::MatShape darknet_input_shape(const std::string& config) {
+  std::map<std::string, int> sizes;
+  std::ifstream in(config);
+  const std::regex setting(R"(\s*(channels|height|width)\s*=\s*(\d{1,9})\s*)");
+  std::smatch parts;
+  for (std::string line; std::getline(in, line);) {
+    if (std::regex_match(line, parts, setting)) sizes.emplace(parts[1], std::stoi(parts[2]));
+  }
+  return {1, sizes["channels"], sizes["height"], sizes["width"]};
+}
+
+bool has_extension(const std::string& file, const char* extension) {
+  return cv::toLowerCase(std::filesystem::path(file).extension()) == extension;
+}
+
 }  // namespace
 
-dnn::Shapes declared_shapes(const cv::dnn::Net& net, const std::string& model) {
+dnn::Shapes declared_shapes(const cv::dnn::Net& net, const std::string& model, const std::string& config) {
   const std::size_t count = dnn::CapturedNet(net).input_count();
   const dnn::InputRecord& inputs = dnn::input_record(net);
   dnn::Shapes shapes = inputs.declared_shapes;
   shapes.resize(count);
-  if (std::filesystem::path(model).extension() != ".onnx") return shapes;
   for (std::size_t i = 0; i < count; ++i) {
-    if (shapes[i].empty()) shapes[i] = onnx_input_shape(model, inputs.names.at(i));
+    if (!shapes[i].empty()) continue;
+    if (has_extension(model, ".onnx")) shapes[i] = onnx_input_shape(model, inputs.names.at(i));
+    for (const std::string& file : {model, config}) {
+      if (has_extension(file, ".cfg")) shapes[i] = darknet_input_shape(file);
+    }
   }
   return shapes;
 }

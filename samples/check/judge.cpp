@@ -23,7 +23,9 @@ Judged judged_outputs(const cv::dnn::Net& net, const dnn::CapturedNet& captured)
   for (const cv::String& name : net.getUnconnectedOutLayersNames()) {
     int id = net.getLayerId(name);
     const auto layer = [&]() -> const dnn::CapturedLayer& { return captured.layers()[id]; };
-    const auto follows_a_layer = [&] { return layer().inputs.size() == 1 && layer().inputs[0].layer > 0 && layer().inputs[0].output == 0; };
+    const auto follows_a_layer = [&] {
+      return layer().inputs.size() == 1 && layer().inputs[0].layer > 0 && layer().inputs[0].output == 0;
+    };
     while (layer().record->type == "Identity" && follows_a_layer()) id = layer().inputs[0].layer;
     const bool has_logits = cv::toLowerCase(layer().record->type) == "softmax" && follows_a_layer();
     judged.names.push_back(has_logits ? captured.layers()[layer().inputs[0].layer].record->name : name);
@@ -112,7 +114,8 @@ cv::Mat synthetic_blob(const cv::dnn::MatShape& shape, int seed) {
     const double grain = seed % 2 == 0 ? 0.1 : 0.6;
     for (int y = 0; y < height; ++y) {
       for (int x = 0; x < width; ++x) {
-        *value++ = static_cast<float>(level + std::sin(across * x + level) * std::cos(down * y) + random.gaussian(grain));
+        *value++ =
+            static_cast<float>(level + std::sin(across * x + level) * std::cos(down * y) + random.gaussian(grain));
       }
     }
   }
@@ -121,7 +124,8 @@ cv::Mat synthetic_blob(const cv::dnn::MatShape& shape, int seed) {
 
 void set_inputs(cv::dnn::Net& net, const Blobs& blobs) {
   dnn::check_private_abi();
-  for (std::size_t i = 0; i < blobs.size(); ++i) net.setInput(blobs[i], i == 0 ? "" : dnn::input_record(net).names.at(i));
+  for (std::size_t i = 0; i < blobs.size(); ++i)
+    net.setInput(blobs[i], i == 0 ? "" : dnn::input_record(net).names.at(i));
 }
 
 double forward_milliseconds(cv::dnn::Net& net, const Blobs& blobs) {

@@ -18,7 +18,8 @@ namespace {
 
 using samples::BadInput;
 
-constexpr const char* kUsage = R"(usage: dnncuda-check MODEL [CONFIG] [--shape 1x3x224x224]... [--fp16] [--plan] [--json]
+constexpr const char* kUsage =
+    R"(usage: dnncuda-check MODEL [CONFIG] [--shape 1x3x224x224]... [--fp16] [--plan] [--json]
 
 Shows where each layer runs, then the error against OpenCV's CPU and both times.
   --shape   the shape of the next input; the default is what the model declares
@@ -48,12 +49,23 @@ Options parse(int argc, char** argv) {
   Options options;
   for (int code = 0; (code = getopt_long(argc, argv, "h", known.data(), nullptr)) != -1;) {
     switch (code) {
-      case 's': options.shapes.push_back(samples::parse_numbers<int>("--shape", optarg, 'x', "1x3x224x224")); break;
-      case 'f': options.half = true; break;
-      case 'p': options.plan_only = true; break;
-      case 'j': options.json = true; break;
-      case 'h': options.help = true; return options;
-      default: throw BadInput("see dnncuda-check --help");
+      case 's':
+        options.shapes.push_back(samples::parse_numbers<int>("--shape", optarg, 'x', "1x3x224x224"));
+        break;
+      case 'f':
+        options.half = true;
+        break;
+      case 'p':
+        options.plan_only = true;
+        break;
+      case 'j':
+        options.json = true;
+        break;
+      case 'h':
+        options.help = true;
+        return options;
+      default:
+        throw BadInput("see dnncuda-check --help");
     }
   }
   if (argc - optind < 1 || argc - optind > 2) throw BadInput(std::string("name a model\n") + kUsage);
@@ -64,9 +76,10 @@ Options parse(int argc, char** argv) {
 
 dnn::Shapes input_shapes(const cv::dnn::Net& net, const Options& options) {
   const dnn::Shapes& given = options.shapes;
-  dnn::Shapes shapes = declared_shapes(net, options.model);
+  dnn::Shapes shapes = declared_shapes(net, options.model, options.config);
   if (given.size() > shapes.size()) {
-    throw BadInput("there are " + std::to_string(given.size()) + " shapes for " + std::to_string(shapes.size()) + " inputs");
+    throw BadInput("there are " + std::to_string(given.size()) + " shapes for " + std::to_string(shapes.size()) +
+                   " inputs");
   }
   for (std::size_t i = 0; i < shapes.size(); ++i) {
     cv::dnn::MatShape& shape = shapes[i];
@@ -87,7 +100,8 @@ std::vector<dnn::Placement> place_layers(const cv::dnn::Net& net, const Report& 
   if (!obstacle.empty()) {
     std::vector<dnn::Placement> layers;
     for (auto layer = captured.layers().begin() + 1; layer != captured.layers().end(); ++layer) {
-      layers.push_back({layer->record->id, layer->record->name, layer->record->type, dnn::Placement::Where::Cpu, obstacle});
+      layers.push_back(
+          {layer->record->id, layer->record->name, layer->record->type, dnn::Placement::Where::Cpu, obstacle});
     }
     return layers;
   }

@@ -17,9 +17,9 @@ using samples::BadInput;
 
 bool looks_like_photo(const fs::directory_entry& entry) {
   // Some of these OpenCV may not read. They are then named as skipped, which is better than passing over them.
-  static const std::set<std::string> extensions{".avif", ".bmp", ".exr", ".gif", ".heic", ".jfif", ".jp2",
-                                                ".jpe",  ".jpeg", ".jpg", ".jxl", ".pam", ".pbm", ".pgm",
-                                                ".png",  ".pnm", ".ppm", ".tif", ".tiff", ".webp"};
+  static const std::set<std::string> extensions{".avif", ".bmp",  ".exr", ".gif", ".heic", ".jfif", ".jp2",
+                                                ".jpe",  ".jpeg", ".jpg", ".jxl", ".pam",  ".pbm",  ".pgm",
+                                                ".png",  ".pnm",  ".ppm", ".tif", ".tiff", ".webp"};
   const fs::path& path = entry.path();
   return !entry.is_directory() && path.filename().string()[0] != '.' &&
          extensions.count(cv::toLowerCase(path.extension().string())) != 0;

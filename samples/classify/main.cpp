@@ -118,7 +118,8 @@ std::vector<Loaded> load_all(const std::filesystem::path* paths, int count, cons
 int run(const Options& options) {
   if (options.help) return std::cout << kUsage, 0;
   const std::vector<std::filesystem::path> paths = find_photos(options.paths);
-  const std::vector<std::string> labels = options.labels.empty() ? std::vector<std::string>() : read_labels(options.labels);
+  const std::vector<std::string> labels =
+      options.labels.empty() ? std::vector<std::string>() : read_labels(options.labels);
   const auto total = static_cast<int>(paths.size());
   // Batches of equal size waste the least on filling up the last.
   const int rounds = (total + options.batch - 1) / options.batch;

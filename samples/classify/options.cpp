@@ -82,21 +82,40 @@ Options parse_options(int argc, char** argv) {
   Options options;
   for (int code = 0; (code = getopt_long(argc, argv, "h", known.data(), nullptr)) != -1;) {
     switch (code) {
-      case 'm': options.model = optarg; break;
-      case 'c': options.config = optarg; break;
-      case 'l': options.labels = optarg; break;
+      case 'm':
+        options.model = optarg;
+        break;
+      case 'c':
+        options.config = optarg;
+        break;
+      case 'l':
+        options.labels = optarg;
+        break;
       case 'z': {
         const std::vector<int> sides = parse_sizes("--size", optarg, 2, "224 or 320x240");
         options.size = {sides.front(), sides.back()};
         break;
       }
-      case 'e': options.mean = parse_channels("--mean", optarg); break;
-      case 's': options.scale = parse_channels("--scale", optarg); break;
-      case 'b': options.batch = parse_sizes("--batch", optarg, 1, "32")[0]; break;
-      case 'g': options.bgr = true; break;
-      case 'f': options.half = true; break;
-      case 'h': options.help = true; return options;
-      default: throw BadInput("see classify --help");
+      case 'e':
+        options.mean = parse_channels("--mean", optarg);
+        break;
+      case 's':
+        options.scale = parse_channels("--scale", optarg);
+        break;
+      case 'b':
+        options.batch = parse_sizes("--batch", optarg, 1, "32")[0];
+        break;
+      case 'g':
+        options.bgr = true;
+        break;
+      case 'f':
+        options.half = true;
+        break;
+      case 'h':
+        options.help = true;
+        return options;
+      default:
+        throw BadInput("see classify --help");
     }
   }
   options.paths.assign(argv + optind, argv + argc);

@@ -27,7 +27,7 @@ int train() {
   Tensor<float> hidden_gradient(shape);
 
   // The loss is minus the log-probability of each label, so its gradient is -1 there and 0 elsewhere.
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): every run prints the same losses.
   std::vector<float> values(kClasses * kPositions);
   std::vector<float> minus_one_hot(values.size());
   for (float& value : values) value = std::normal_distribution<float>()(random);

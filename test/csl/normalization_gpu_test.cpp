@@ -73,8 +73,9 @@ class GpuNormalization : public GpuTest {
     };
 
     const Array actual = run();
-    const auto exact = backward ? reference::normalize_backward(c.across, lrn, x, means, dy)
-                                : reference::Gradients{reference::normalize(c.across, lrn, x, means), reference::Result({})};
+    const auto exact = backward
+                           ? reference::normalize_backward(c.across, lrn, x, means, dy)
+                           : reference::Gradients{reference::normalize(c.across, lrn, x, means), reference::Result({})};
     EXPECT_TRUE(is_close(actual, blended(exact.dx, c.blend, prior), type, tolerance_of(type)));
     if (call.dmeans) {
       EXPECT_TRUE(is_close(dmeans.read(), blended(exact.dmeans, c.blend, means), type, tolerance_of(type))) << "dmeans";
@@ -105,11 +106,13 @@ class GpuNormalization : public GpuTest {
 
 TEST_F(GpuNormalization, LrnOverPlanes) {
   for (int window = 1; window <= 9; ++window) {
-    for (const int positions : {3, 61, 62, 64, 125, 249}) check_variants({Across::Channels, {2, 13, positions}, window});
+    for (const int positions : {3, 60, 64, 65, 128, 129, 249})
+      check_variants({Across::Channels, {2, 13, positions}, window});
   }
   for (const int channels : {1, 2, 4, 5, 6, 33, 96}) check_variants({Across::Channels, {2, channels, 27, 27}});
   check_variants({Across::Channels, {1, 7, 3, 4, 8}});
   check_forms({Across::Channels, {24, 70, 33, 33}});
+  check_forms({Across::Channels, {6400, 9, 5}});  // Enough images for each to be walked whole.
   EXPECT_EQ(kernels_, std::set{Kernel::Planes});
 }
 
@@ -126,16 +129,18 @@ TEST_F(GpuNormalization, LrnOverPixels) {
   EXPECT_TRUE(kernels_.count(Kernel::Pixels));
 }
 
-TEST_F(GpuNormalization, DivisiveOverBands) {
+TEST_F(GpuNormalization, DivisiveOverStrips) {
   for (int window = 1; window <= 9; ++window) {
     for (const Dims& shape : {Dims{2, 3, 1, 1}, Dims{5, 41, 7, 7}, Dims{1, 2, 55, 55}, Dims{1, 1, 150, 67}}) {
       if (window == 5 || shape[1] != 41) check_variants({Across::Space, shape, window});
     }
   }
-  for (const Dims& shape : {Dims{1, 2, 224, 224}, Dims{1, 1, 1, 300}, Dims{1, 2, 300, 1}, Dims{1, 1, 23, 600}}) {
+  for (const Dims& shape : {Dims{1, 2, 224, 224}, Dims{1, 1, 1, 300}, Dims{1, 2, 300, 1}, Dims{1, 3, 9, 56},
+                            Dims{1, 3, 9, 57}, Dims{1, 1, 23, 600}}) {
     check_variants({Across::Space, shape});
   }
-  EXPECT_TRUE(kernels_.count(Kernel::Bands));
+  check_forms({Across::Space, {64, 101, 9, 5}});  // Enough planes for each to be walked whole.
+  EXPECT_EQ(kernels_, std::set{Kernel::Strips});
 }
 
 TEST_F(GpuNormalization, DivisiveFarFromZeroCancelsNothing) {
@@ -188,8 +193,9 @@ TEST_F(GpuNormalization, HardInputs) {
 TEST_F(GpuNormalization, HugeTensors) {
   const csl::LrnDescriptor lrn = lrn_of(5, 2, 0.75, 1);
   const Dims image{1, 8, 55, 55};
-  const std::vector<std::pair<Across, Layout>> kinds{
-      {Across::Channels, Layout::RowMajor}, {Across::Channels, Layout::ChannelsLast}, {Across::Space, Layout::RowMajor}};
+  const std::vector<std::pair<Across, Layout>> kinds{{Across::Channels, Layout::RowMajor},
+                                                     {Across::Channels, Layout::ChannelsLast},
+                                                     {Across::Space, Layout::RowMajor}};
   for (const auto& [across, layout] : kinds) {
     csl::Tensor<csl::Half> x({88800, 8, 55, 55}, layout);
     csl::Tensor<csl::Half> y(x.shape(), layout);
@@ -225,14 +231,16 @@ class Duel {
 
   void divisive(const csl::cudnn::Handle& cudnn) {
     const csl::Means means(view(2));
-    const csl::Context context = context_with(std::max(
-        csl::divisive_normalization_workspace_bytes(stream(), lrn_, x(), means, dy(), csl::Dx(view(4))),
-        csl::cudnn::divisive_normalization_workspace_bytes(kType, view(0).descriptor())));
+    const csl::Context context = context_with(
+        std::max(csl::divisive_normalization_workspace_bytes(stream(), lrn_, x(), means, dy(), csl::Dx(view(4))),
+                 csl::cudnn::divisive_normalization_workspace_bytes(kType, view(0).descriptor())));
     const csl::Workspace scratch = context.workspace;
     compare([&] { csl::divisive_normalization_forward(context, lrn_, x(), csl::Y(view(4))); },
             [&] { csl::cudnn::divisive_normalization_forward(cudnn, scratch, lrn_, x(), csl::Y(view(5))); });
     compare([&] { csl::divisive_normalization_forward(context, lrn_, x(), means, csl::Y(view(4)), kMixing); },
-            [&] { csl::cudnn::divisive_normalization_forward(cudnn, scratch, lrn_, x(), means, csl::Y(view(5)), kMixing); });
+            [&] {
+              csl::cudnn::divisive_normalization_forward(cudnn, scratch, lrn_, x(), means, csl::Y(view(5)), kMixing);
+            });
     if (lrn_.window() % 2 == 0) return;  // There cuDNN's dx is not the gradient.
     const csl::Dx ours(view(4));
     const csl::Dx theirs(view(5));

@@ -65,8 +65,8 @@ TEST(Plans, OddSizesStayOnVectors) {
   EXPECT_EQ(softmax_plan({1024, 197}).vector, 8);
   EXPECT_EQ(softmax_plan({8, 21, 55, 55}).strip.kind, StripKind::Shifted);
   const TensorDescriptor odd({256, 96, 55, 55});
-  EXPECT_EQ(normalization_plan(Across::Channels, odd).strip.kind, StripKind::Shifted);
-  EXPECT_EQ(normalization_plan(Across::Space, odd).kernel, normalization::Kernel::Bands);
+  EXPECT_EQ(normalization_plan(Across::Channels, odd).kernel, normalization::Kernel::Planes);
+  EXPECT_EQ(normalization_plan(Across::Space, odd).kernel, normalization::Kernel::Strips);
 }
 
 TEST(NormalizationPlan, PicksTheRegime) {
@@ -91,12 +91,15 @@ void expect_coverage(const softmax::Problem& problem, const softmax::Plan& plan)
       EXPECT_EQ(grid.threads_x * grid.threads_y % csl::kWarp, 0);
       break;
     case softmax::Kernel::LongRows:
-    case softmax::Kernel::SplitRows: EXPECT_EQ(grid.blocks, problem.rows * plan.parts); break;
+    case softmax::Kernel::SplitRows:
+      EXPECT_EQ(grid.blocks, problem.rows * plan.parts);
+      break;
     case softmax::Kernel::Columns:
       EXPECT_GE(grid.blocks * grid.threads_x / plan.strip.lanes() * plan.strip.width(), problem.rows);
       EXPECT_LE(grid.threads_x * grid.threads_y, 512);
       break;
-    case softmax::Kernel::General: break;
+    case softmax::Kernel::General:
+      break;
   }
 }
 
@@ -133,10 +136,9 @@ TEST(NormalizationPlan, FitsTheGpuForAnyShape) {
       const normalization::Plan plan = normalization::choose_plan(call, gpu);
       EXPECT_TRUE(plan.geometry.fits(gpu));
       EXPECT_EQ(plan.workspace_bytes > 0, plan.kernel == normalization::Kernel::General && call.dy.has_value());
-      if (plan.kernel != normalization::Kernel::Bands) continue;
-      const Dims& shape = stored.shape();
-      EXPECT_GE(plan.geometry.blocks * plan.planes * plan.band_rows, shape[0] * shape[1] * shape[2]);
-      EXPECT_GE(plan.area_size, std::int64_t{plan.planes} * plan.band_rows * shape[3]);
+      if (plan.kernel != normalization::Kernel::Strips && plan.kernel != normalization::Kernel::Planes) continue;
+      EXPECT_GE(plan.geometry.blocks * plan.geometry.threads_x / plan.walk.lanes * plan.segment * plan.walk.width(),
+                stored.size());
     }
   }
 }

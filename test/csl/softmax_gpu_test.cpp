@@ -135,7 +135,7 @@ TEST_F(GpuSoftmax, RowsBeyondTheChip) {
 }
 
 TEST_F(GpuSoftmax, StridedAxes) {
-  for (const int length : {2, 3, 4, 5, 8, 9, 21, 64, 65, 150, 257, 513}) {
+  for (const int length : {2, 3, 4, 5, 8, 9, 16, 17, 24, 25, 32, 33, 128, 150, 256, 257, 513}) {
     for (const int positions : {3, 64, 61, 249}) check_variants({{2, length, positions}});
   }
   check_variants({{2, 5, 55, 55}});
@@ -240,7 +240,8 @@ TEST_F(GpuSoftmax, ReturnsItsOutputAndCanBeCaptured) {
 template <class T>
 void expect_agreement_with_cudnn(const csl::cudnn::Handle& cudnn, const Dims& shape, csl::SoftmaxDescriptor softmax) {
   constexpr DataType kType = csl::data_type_of<T>();
-  SCOPED_TRACE(csl::to_string(shape) + " " + name_of(kType) + " " + std::to_string(static_cast<int>(softmax.algorithm)));
+  SCOPED_TRACE(csl::to_string(shape) + " " + name_of(kType) + " " +
+               std::to_string(static_cast<int>(softmax.algorithm)));
   Random random;
   std::vector<TestTensor> tensors;
   for (int i = 0; i < 4; ++i) tensors.emplace_back(kType, TensorDescriptor(shape)).write(random.array(shape, -3, 3));

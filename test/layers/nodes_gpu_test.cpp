@@ -31,6 +31,7 @@ class GpuNodes : public GpuTest {
   /// In both types, and in each way of storing the tensors that the node accepts.
   void check(const Op& op, const std::vector<Dims>& shapes, double low = -2) {
     std::vector<Array> inputs;
+    inputs.reserve(shapes.size());
     for (const Dims& shape : shapes) inputs.push_back(random_.array(shape, low, 2));
     const Array expected = reference::evaluate(op, inputs);
     for (const DataType type : {DataType::Half, DataType::Float}) {
@@ -155,7 +156,8 @@ TEST_F(GpuNodes, BroadcastingArithmetic) {
     SCOPED_TRACE(kind);
     if (kind % 2 == 1) op.activation = {Kind::Tanh};
     const double low = op.kind == BinaryKind::Divide || op.kind == BinaryKind::Pow ? 0.25 : -2;
-    for (const Dims& other : {image, Dims{2, 16, 1, 1}, Dims{8}, Dims{1}, Dims{16, 3, 1}}) check(op, {image, other}, low);
+    for (const Dims& other : {image, Dims{2, 16, 1, 1}, Dims{8}, Dims{1}, Dims{16, 3, 1}})
+      check(op, {image, other}, low);
     check(op, {{3, 1, 5}, {2, 1, 7, 1}}, low);
   }
 }
@@ -178,7 +180,8 @@ TEST_F(GpuNodes, SoftmaxAndLrn) {
   }
   const csl::LrnDescriptor lrn(csl::LrnWindow(5), csl::LrnAlpha(1), csl::LrnBeta(0.75), csl::LrnK(1));
   for (const Dims& shape : {Dims{2, 24, 9, 9}, Dims{1, 5, 13, 13}}) {
-    for (const auto region : {Lrn::Region::AcrossChannels, Lrn::Region::WithinChannel}) check(Lrn(region, lrn), {shape});
+    for (const auto region : {Lrn::Region::AcrossChannels, Lrn::Region::WithinChannel})
+      check(Lrn(region, lrn), {shape});
   }
 }
 
@@ -240,7 +243,8 @@ TEST_F(GpuNodes, FirstLayerConvolution) {
 TEST_F(GpuNodes, DepthwiseConvolution) {
   for (const int size : {3, 5}) {
     for (const int stride : {1, 2}) {
-      check_convolution({2, 24, 9, 11}, 24, square(size, stride, size / 2), 24, epilogue(24, stride == 1, {Kind::Clip, 0, 6}));
+      check_convolution({2, 24, 9, 11}, 24, square(size, stride, size / 2), 24,
+                        epilogue(24, stride == 1, {Kind::Clip, 0, 6}));
     }
   }
   check_convolution({1, 16, 8, 8}, 16, {{3, 3}, {2, 2}, {1, 1}, {0, 0}, {1, 1}}, 16, {});

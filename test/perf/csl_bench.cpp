@@ -20,7 +20,8 @@ class Bench {
     Tensor<float> from({1 << 28});
     DeviceBuffer<float> to(from.descriptor().size());
     fill_randomly(stream_, AnyTensor::from(from.view()));
-    const double time = microseconds_of(stream_, 4, [&] { stream_through(stream_, to.data(), from.data(), to.size()); });
+    const double time =
+        microseconds_of(stream_, 4, [&] { stream_through(stream_, to.data(), from.data(), to.size()); });
     bytes_per_microsecond_ = 2.0 * sizeof(float) * static_cast<double>(to.size()) / time;
     std::fprintf(stderr, "%s: streams %.2f TB/s, cuDNN %zu\n", device_name(current_device()).c_str(),
                  bytes_per_microsecond_ / 1e6, cudnnGetVersion());
@@ -36,9 +37,12 @@ class Bench {
     const Y y(t[1]);
     const Dy dy(t[2]);
     const Dx dx(t[3]);
-    report("softmax", t[0], 2, [&] { softmax_forward(context, op, x, y); }, [&] { cudnn::softmax_forward(cudnn_, op, x, y); });
-    report("softmax_backward", t[0], 3, [&] { softmax_backward(context, op, y, dy, dx); },
-           [&] { cudnn::softmax_backward(cudnn_, op, y, dy, dx); });
+    report(
+        "softmax", t[0], 2, [&] { softmax_forward(context, op, x, y); },
+        [&] { cudnn::softmax_forward(cudnn_, op, x, y); });
+    report(
+        "softmax_backward", t[0], 3, [&] { softmax_backward(context, op, y, dy, dx); },
+        [&] { cudnn::softmax_backward(cudnn_, op, y, dy, dx); });
   }
 
   template <class T>
@@ -50,8 +54,9 @@ class Bench {
     const Dx dx(t[3]);
     const Context context = context_with(lrn_workspace_bytes(stream_, lrn_, x, dy, dx));
     report("lrn", t[0], 2, [&] { lrn_forward(context, lrn_, x, y); }, [&] { cudnn::lrn_forward(cudnn_, lrn_, x, y); });
-    report("lrn_backward", t[0], 3, [&] { lrn_backward(context, lrn_, x, dy, dx); },
-           [&] { cudnn::lrn_backward(cudnn_, lrn_, x, y, dy, dx); });
+    report(
+        "lrn_backward", t[0], 3, [&] { lrn_backward(context, lrn_, x, dy, dx); },
+        [&] { cudnn::lrn_backward(cudnn_, lrn_, x, y, dy, dx); });
   }
 
   template <class T>
@@ -66,11 +71,13 @@ class Bench {
     const Context context =
         context_with(std::max(divisive_normalization_workspace_bytes(stream_, lrn_, x, means, dy, dx, dmeans),
                               cudnn::divisive_normalization_workspace_bytes(data_type_of<T>(), t[0].descriptor())));
-    report("divnorm", t[0], 2, [&] { divisive_normalization_forward(context, lrn_, x, y); },
-           [&] { cudnn::divisive_normalization_forward(cudnn_, context.workspace, lrn_, x, y); });
-    report("divnorm_means_backward", t[0], 5,
-           [&] { divisive_normalization_backward(context, lrn_, x, means, dy, dx, dmeans); },
-           [&] { cudnn::divisive_normalization_backward(cudnn_, context.workspace, lrn_, x, means, dy, dx, dmeans); });
+    report(
+        "divnorm", t[0], 2, [&] { divisive_normalization_forward(context, lrn_, x, y); },
+        [&] { cudnn::divisive_normalization_forward(cudnn_, context.workspace, lrn_, x, y); });
+    report(
+        "divnorm_means_backward", t[0], 5,
+        [&] { divisive_normalization_backward(context, lrn_, x, means, dy, dx, dmeans); },
+        [&] { cudnn::divisive_normalization_backward(cudnn_, context.workspace, lrn_, x, means, dy, dx, dmeans); });
   }
 
  private:
@@ -119,9 +126,21 @@ void run_all(Bench& bench) {
     bench.divisive<float>(shape);
     bench.divisive<Half>(shape);
   }
-  for (Dims shape : std::vector<Dims>{{1, 1000}, {256, 1000}, {8388608, 10}, {302592, 197}, {65536, 1000}, {16384, 4096},
-                                      {2048, 32000}, {1024, 50257}, {512, 131072}, {256, 262144}, {4, 16777216},
-                                      {32, 2, 1048576}, {128, 16, 33600}, {16, 21, 262144}, {8, 150, 65536}}) {
+  for (Dims shape : std::vector<Dims>{{1, 1000},
+                                      {256, 1000},
+                                      {8388608, 10},
+                                      {302592, 197},
+                                      {65536, 1000},
+                                      {16384, 4096},
+                                      {2048, 32000},
+                                      {1024, 50257},
+                                      {512, 131072},
+                                      {256, 262144},
+                                      {4, 16777216},
+                                      {32, 2, 1048576},
+                                      {128, 16, 33600},
+                                      {16, 21, 262144},
+                                      {8, 150, 65536}}) {
     shape.resize(4, 1);
     bench.softmax<float>(shape);
     bench.softmax<Half>(shape);

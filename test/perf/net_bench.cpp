@@ -1,4 +1,5 @@
-// Times and checks whole networks, each case in a process of its own, and prints CSV. docs/performance.md has the method.
+// Times and checks whole networks, each case in a process of its own, and prints CSV. docs/performance.md has the
+// method.
 #include <cuda_runtime_api.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -86,7 +87,7 @@ bool measure(const std::string& name, const fs::path& model, bool half, const st
   setenv("DNNCUDA_REQUIRE_GPU", "1", 1);
   const double idle_mib = used_mib();  // Also makes the CUDA context, which first_ms leaves out.
   cv::dnn::Net cpu = samples::load_net(model, "");
-  const cv::dnn::MatShape shape = check::declared_shapes(cpu, model).at(0);
+  const cv::dnn::MatShape shape = check::declared_shapes(cpu, model, "").at(0);
   const check::Blobs first{mixed_batch(photos, shape, 0)};
 
   cv::dnn::Net net = samples::load_net(model, "");

@@ -22,7 +22,9 @@ __global__ void negate(float4* to, const float4* from, std::int64_t count) {
   to[index] = {-x.x, -x.y, -x.z, -x.w};
 }
 
-unsigned blocks_for(std::int64_t threads) { return static_cast<unsigned>(csl::ceil_div<std::int64_t>(threads, kThreads)); }
+unsigned blocks_for(std::int64_t threads) {
+  return static_cast<unsigned>(csl::ceil_div<std::int64_t>(threads, kThreads));
+}
 
 }  // namespace
 
@@ -36,7 +38,8 @@ void fill_randomly(cudaStream_t stream, const AnyTensor& tensor) {
   csl::check(cudaGetLastError(), "fill_randomly");
 }
 
-void stream_through(cudaStream_t stream, csl::DevicePtr<float> to, csl::DevicePtr<const float> from, std::size_t count) {
+void stream_through(cudaStream_t stream, csl::DevicePtr<float> to, csl::DevicePtr<const float> from,
+                    std::size_t count) {
   const auto vectors = static_cast<std::int64_t>(count / 4);
   negate<<<blocks_for(vectors), kThreads, 0, stream>>>(reinterpret_cast<float4*>(to.get()),
                                                        reinterpret_cast<const float4*>(from.get()), vectors);

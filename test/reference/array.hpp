@@ -11,7 +11,8 @@ using csl::Dims;
 using csl::detail::AnyTensor;
 
 struct Array {
-  explicit Array(Dims of_shape, double fill = 0) : shape(std::move(of_shape)), values(csl::element_count(shape), fill) {}
+  explicit Array(Dims of_shape, double fill = 0)
+      : shape(std::move(of_shape)), values(csl::element_count(shape), fill) {}
   Array(Dims of_shape, std::vector<double> with) : shape(std::move(of_shape)), values(std::move(with)) {}
 
   std::int64_t size() const { return static_cast<std::int64_t>(values.size()); }

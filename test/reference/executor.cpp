@@ -85,6 +85,7 @@ class ReferenceExecutor : public engine::Executor {
     const AnyTensor output = tensor_of(node.outputs.at(0));
     if (!node.op->concat_axis()) write(output, Array(output.shape(), NAN));
     std::vector<Array> inputs;
+    inputs.reserve(node.inputs.size());
     for (const ValueId id : node.inputs) inputs.push_back(read(tensor_of(id)));
     write(output, evaluate(*node.op, inputs));
   }

@@ -29,25 +29,44 @@ using std::int64_t;
 double activate(Activation f, double x) {
   using Kind = Activation::Kind;
   switch (f.kind) {
-    case Kind::None: return x;
-    case Kind::Relu: return x < 0 ? 0 : x;
-    case Kind::LeakyRelu: return x < 0 ? f.a * x : x;
-    case Kind::Clip: return std::clamp<double>(x, f.a, f.b);
-    case Kind::Sigmoid: return 1 / (1 + std::exp(-x));
-    case Kind::Swish: return x / (1 + std::exp(-x));
-    case Kind::Tanh: return std::tanh(x);
-    case Kind::Mish: return x * std::tanh(std::log1p(std::exp(x)));
-    case Kind::Elu: return f.b * (x > 0 ? x : f.a * std::expm1(x));
-    case Kind::HardSigmoid: return std::clamp(f.a * x + f.b, 0.0, 1.0);
-    case Kind::HardSwish: return x * std::clamp(x / 6 + 0.5, 0.0, 1.0);
-    case Kind::Gelu: return x * (1 + std::erf(x / std::sqrt(2.0))) / 2;
-    case Kind::GeluTanh: return x * (1 + std::tanh(std::sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) / 2;
-    case Kind::Softplus: return x > 100 ? x : std::log1p(std::exp(x));
-    case Kind::Abs: return std::abs(x);
-    case Kind::Sqrt: return std::sqrt(x);
-    case Kind::Log: return std::log(x);
-    case Kind::Exp: return std::exp(f.a * x + f.b);
-    case Kind::Power: return std::pow(f.a * x + f.b, f.c);
+    case Kind::None:
+      return x;
+    case Kind::Relu:
+      return x < 0 ? 0 : x;
+    case Kind::LeakyRelu:
+      return x < 0 ? f.a * x : x;
+    case Kind::Clip:
+      return std::clamp<double>(x, f.a, f.b);
+    case Kind::Sigmoid:
+      return 1 / (1 + std::exp(-x));
+    case Kind::Swish:
+      return x / (1 + std::exp(-x));
+    case Kind::Tanh:
+      return std::tanh(x);
+    case Kind::Mish:
+      return x * std::tanh(std::log1p(std::exp(x)));
+    case Kind::Elu:
+      return f.b * (x > 0 ? x : f.a * std::expm1(x));
+    case Kind::HardSigmoid:
+      return std::clamp(f.a * x + f.b, 0.0, 1.0);
+    case Kind::HardSwish:
+      return x * std::clamp(x / 6 + 0.5, 0.0, 1.0);
+    case Kind::Gelu:
+      return x * (1 + std::erf(x / std::sqrt(2.0))) / 2;
+    case Kind::GeluTanh:
+      return x * (1 + std::tanh(std::sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) / 2;
+    case Kind::Softplus:
+      return x > 100 ? x : std::log1p(std::exp(x));
+    case Kind::Abs:
+      return std::abs(x);
+    case Kind::Sqrt:
+      return std::sqrt(x);
+    case Kind::Log:
+      return std::log(x);
+    case Kind::Exp:
+      return std::exp(f.a * x + f.b);
+    case Kind::Power:
+      return std::pow(f.a * x + f.b, f.c);
   }
   return NAN;
 }
@@ -87,14 +106,22 @@ Array broadcast(const Array& x, const Dims& shape) {
 
 double combine(BinaryKind kind, double a, double b) {
   switch (kind) {
-    case BinaryKind::Add: return a + b;
-    case BinaryKind::Subtract: return a - b;
-    case BinaryKind::Multiply: return a * b;
-    case BinaryKind::Divide: return a / b;
-    case BinaryKind::Max: return std::max(a, b);
-    case BinaryKind::Min: return std::min(a, b);
-    case BinaryKind::Pow: return std::pow(a, b);
-    case BinaryKind::Prelu: return a < 0 ? a * b : a;
+    case BinaryKind::Add:
+      return a + b;
+    case BinaryKind::Subtract:
+      return a - b;
+    case BinaryKind::Multiply:
+      return a * b;
+    case BinaryKind::Divide:
+      return a / b;
+    case BinaryKind::Max:
+      return std::max(a, b);
+    case BinaryKind::Min:
+      return std::min(a, b);
+    case BinaryKind::Pow:
+      return std::pow(a, b);
+    case BinaryKind::Prelu:
+      return a < 0 ? a * b : a;
   }
   return NAN;
 }
@@ -198,7 +225,8 @@ Array convolution(const Convolution& op, const Inputs& in, const Dims& shape) {
     const int64_t first_plane = plane / shape[1] * x.shape[1] + filter / (shape[1] / op.groups) * depth;
     for (int64_t c = 0; c < depth; ++c) {
       correlate(op.window, op.filters.data.get() + (filter * depth + c) * size_between(op.filters.shape, 2, 4),
-                &x.values[(first_plane + c) * x.shape[2] * x.shape[3]], x.shape, &y[plane * shape[2] * shape[3]], shape);
+                &x.values[(first_plane + c) * x.shape[2] * x.shape[3]], x.shape, &y[plane * shape[2] * shape[3]],
+                shape);
     }
   }
   return finish(std::move(y), op.epilogue, in);
@@ -210,7 +238,8 @@ Array inner_product(const InnerProduct& op, const Inputs& in, const Dims& shape)
   Array y(shape);
   for (int64_t i = 0; i < y.size(); ++i) {
     const float* weights = op.weights.data.get() + i % shape[1] * strides[op.output_axis()];
-    for (int64_t k = 0; k < depth; ++k) y[i] += in[0][i / shape[1] * depth + k] * weights[k * strides[1 - op.output_axis()]];
+    for (int64_t k = 0; k < depth; ++k)
+      y[i] += in[0][i / shape[1] * depth + k] * weights[k * strides[1 - op.output_axis()]];
   }
   return finish(std::move(y), op.epilogue, in);
 }

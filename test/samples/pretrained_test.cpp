@@ -23,7 +23,8 @@ class Pretrained : public ProcessTest {
 
   static std::string top_label(const Outcome& outcome) {
     const std::size_t start = outcome.out.find("%  ");
-    return start == std::string::npos ? outcome.err : outcome.out.substr(start + 3, outcome.out.find('\n', start) - start - 3);
+    return start == std::string::npos ? outcome.err
+                                      : outcome.out.substr(start + 3, outcome.out.find('\n', start) - start - 3);
   }
 
   /// On both targets, with the CPU's top label.

@@ -28,8 +28,8 @@ class Classify : public ProcessTest {
   static std::string ppm(char red, char green, char blue) { return std::string("P6 1 1 255\n") + red + green + blue; }
 
   Outcome classify(std::vector<std::string> arguments, const std::string& device = reference_as_gpu()) const {
-    arguments.insert(arguments.begin(), {"--model", "model.onnx", "--labels", "labels.txt", "--size", "4", "--mean", "0",
-                                         "--scale", "0.1"});
+    arguments.insert(arguments.begin(), {"--model", "model.onnx", "--labels", "labels.txt", "--size", "4", "--mean",
+                                         "0", "--scale", "0.1"});
     return run({device}, "classify", arguments);
   }
 };
@@ -52,7 +52,8 @@ TEST_F(Classify, SaysSoWhenItRunsOnTheCpu) {
 }
 
 TEST_F(Classify, BatchesAFolderAndSkipsWhatItCannotRead) {
-  for (int i = 10; i < 50; ++i) write("photos/" + std::to_string(i) + ".PPM", i % 3 == 0 ? ppm(99, 0, 0) : ppm(0, 0, 99));
+  for (int i = 10; i < 50; ++i)
+    write("photos/" + std::to_string(i) + ".PPM", i % 3 == 0 ? ppm(99, 0, 0) : ppm(0, 0, 99));
   write("photos/20.jpg", "not a photo");
   write("photos/notes.txt", "not meant as one");
   for (const char* model : {"model.onnx", "one at a time.onnx"}) {
@@ -70,9 +71,11 @@ TEST_F(Classify, BatchesAFolderAndSkipsWhatItCannotRead) {
 TEST_F(Classify, TakesGreyAndAlpha) {
   write("grey.pgm", "P5 1 1 255\nx");
   // A PNG of one pixel: fully transparent, over red.
-  write("clear.png", std::string("\x89\x50\x4e\x47\x0d\x0a\x1a\x0a\x00\x00\x00\x0d\x49\x48\x44\x52\x00\x00\x00\x01\x00\x00\x00\x01"
-"\x08\x06\x00\x00\x00\x1f\x15\xc4\x89\x00\x00\x00\x0d\x49\x44\x41\x54\x78\x9c\x63\xf8\xcf\xc0\xc0"
-"\x00\x00\x04\x01\x01\x00\x47\x06\xca\xde\x00\x00\x00\x00\x49\x45\x4e\x44\xae\x42\x60\x82", 70));
+  write("clear.png",
+        std::string("\x89\x50\x4e\x47\x0d\x0a\x1a\x0a\x00\x00\x00\x0d\x49\x48\x44\x52\x00\x00\x00\x01\x00\x00\x00\x01"
+                    "\x08\x06\x00\x00\x00\x1f\x15\xc4\x89\x00\x00\x00\x0d\x49\x44\x41\x54\x78\x9c\x63\xf8\xcf\xc0\xc0"
+                    "\x00\x00\x04\x01\x01\x00\x47\x06\xca\xde\x00\x00\x00\x00\x49\x45\x4e\x44\xae\x42\x60\x82",
+                    70));
   const Outcome outcome = classify({"grey.pgm", "clear.png"});
   EXPECT_EQ(outcome.status, 0);
   EXPECT_THAT(outcome.out, AllOf(HasSubstr("grey.pgm\n   33.3%"), HasSubstr("clear.png\n   33.3%")));
@@ -108,6 +111,12 @@ TEST_F(Check, PlansWithoutAGpu) {
   EXPECT_THAT(outcome.out, AllOf(ContainsRegex("BatchNorm +GPU +fused into [^\n]*Conv"), HasSubstr("fp16, 1x3x32x32")));
 }
 
+TEST_F(Check, ReadsTheShapeOfADarknetModel) {
+  write("pool.cfg",
+        "[net]\r\n# width=1\r\nwidth = 12\r\nheight=10\r\nchannels=3\r\n[maxpool]\r\nsize=2\r\nstride=2\r\n");
+  EXPECT_THAT(run({no_gpu()}, "dnncuda-check", {"pool.cfg", "--plan"}).out, HasSubstr("1x3x10x12"));
+}
+
 TEST_F(Check, MeasuresTheError) {
   const Outcome outcome = run({reference_as_gpu()}, "dnncuda-check", {"resnet.onnx", "--json", "--fp16"});
   EXPECT_EQ(outcome.status, 0);
@@ -118,7 +127,8 @@ TEST_F(Check, MeasuresTheError) {
 }
 
 TEST_F(Check, FailsForALayerOnTheCpuOrForLackOfAGpu) {
-  const Outcome layer = run({no_gpu()}, "dnncuda-check", {"odd \"one\".onnx", "--plan", "--shape", "1x3x8x8", "--json"});
+  const Outcome layer =
+      run({no_gpu()}, "dnncuda-check", {"odd \"one\".onnx", "--plan", "--shape", "1x3x8x8", "--json"});
   EXPECT_EQ(layer.status, 1);
   EXPECT_EQ(nlohmann::json::parse(layer.out)["layers"][1]["note"], "there is no GPU node for this type");
   const Outcome device = run({no_gpu()}, "dnncuda-check", {"resnet.onnx"});

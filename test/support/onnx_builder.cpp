@@ -85,7 +85,8 @@ Tensor OnnxBuilder::node(const std::string& type, const std::vector<Tensor>& inp
 Tensor OnnxBuilder::conv(const Tensor& x, std::int64_t channels, int size, int stride, int groups,
                          std::vector<Attribute> attributes) {
   if (attributes.empty()) attributes.push_back({"pads", Ints(4, size / 2)});
-  attributes.insert(attributes.end(), {{"kernel_shape", Ints(2, size)}, {"strides", Ints(2, stride)}, {"group", groups}});
+  attributes.insert(attributes.end(),
+                    {{"kernel_shape", Ints(2, size)}, {"strides", Ints(2, stride)}, {"group", groups}});
   const std::int64_t depth = x.channels / groups;
   const double bound = std::sqrt(5.0 / static_cast<double>(depth * size * size));
   const Tensor filters = weights({channels, depth, size, size}, -bound, bound);
@@ -99,7 +100,10 @@ Tensor OnnxBuilder::batch_norm(const Tensor& x) {
 
 Tensor OnnxBuilder::pool(const std::string& type, const Tensor& x, int size, int stride, int pad, int ceil_mode) {
   return node(type, {x},
-              {{"kernel_shape", Ints(2, size)}, {"strides", Ints(2, stride)}, {"pads", Ints(4, pad)}, {"ceil_mode", ceil_mode}});
+              {{"kernel_shape", Ints(2, size)},
+               {"strides", Ints(2, stride)},
+               {"pads", Ints(4, pad)},
+               {"ceil_mode", ceil_mode}});
 }
 
 Tensor OnnxBuilder::concat(const std::vector<Tensor>& parts) {

@@ -26,7 +26,8 @@ class OnnxBuilder {
   Tensor input(const Ints& shape, const std::string& name = "image");
   Tensor weights(const Ints& shape, double low, double high);
   Tensor integers(const Ints& values);
-  Tensor node(const std::string& type, const std::vector<Tensor>& inputs, const std::vector<Attribute>& attributes = {});
+  Tensor node(const std::string& type, const std::vector<Tensor>& inputs,
+              const std::vector<Attribute>& attributes = {});
 
   /// Padded to keep the size at a stride of 1, unless `attributes` says otherwise.
   Tensor conv(const Tensor& x, std::int64_t channels, int size, int stride = 1, int groups = 1,

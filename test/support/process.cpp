@@ -45,13 +45,15 @@ Outcome ProcessTest::run(const std::vector<std::string>& variables, const std::s
   for (const std::string& variable : variables) command += shell_word(variable);
   command += shell_word(build_folder() / "bin" / program);
   for (const std::string& argument : arguments) command += shell_word(argument);
+  // NOLINTNEXTLINE(bugprone-command-processor): every word is quoted.
   const int status = std::system((command + " >.out 2>.err").c_str());
   return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, content_of(folder_ / ".out"), content_of(folder_ / ".err")};
 }
 
 std::string ProcessTest::reference_as_gpu() {
   const char* others = std::getenv("LD_LIBRARY_PATH");
-  return "LD_LIBRARY_PATH=" + (build_folder() / "reference").string() + (others != nullptr ? ":" + std::string(others) : "");
+  return "LD_LIBRARY_PATH=" + (build_folder() / "reference").string() +
+         (others != nullptr ? ":" + std::string(others) : "");
 }
 
 }  // namespace dnncuda::test

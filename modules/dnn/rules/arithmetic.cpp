@@ -47,14 +47,16 @@ ValueId combine_all(LayerImport& layer, BinaryKind kind, const Values& terms) {
   return result;
 }
 
-std::string operation_of(const LayerImport& layer) { return cv::toLowerCase(layer.params().get<cv::String>("operation", "sum")); }
+std::string operation_of(const LayerImport& layer) {
+  return cv::toLowerCase(layer.params().get<cv::String>("operation", "sum"));
+}
 
 BinaryKind kind_of(const std::string& operation) {
-  const std::map<std::string, BinaryKind> kinds{
-      {"sum", BinaryKind::Add},       {"add", BinaryKind::Add},      {"mean", BinaryKind::Add},
-      {"sub", BinaryKind::Subtract},  {"prod", BinaryKind::Multiply}, {"mul", BinaryKind::Multiply},
-      {"div", BinaryKind::Divide},    {"max", BinaryKind::Max},      {"min", BinaryKind::Min},
-      {"pow", BinaryKind::Pow}};
+  const std::map<std::string, BinaryKind> kinds{{"sum", BinaryKind::Add},       {"add", BinaryKind::Add},
+                                                {"mean", BinaryKind::Add},      {"sub", BinaryKind::Subtract},
+                                                {"prod", BinaryKind::Multiply}, {"mul", BinaryKind::Multiply},
+                                                {"div", BinaryKind::Divide},    {"max", BinaryKind::Max},
+                                                {"min", BinaryKind::Min},       {"pow", BinaryKind::Pow}};
   const auto found = kinds.find(operation);
   if (found == kinds.end()) decline("there is no GPU node for the operation \"" + operation + "\"");
   return found->second;
@@ -101,8 +103,9 @@ Values import_scale(LayerImport& layer) {
     const std::int64_t count = blobs.empty() ? csl::element_count(layer.shape(layer.inputs()[1]))
                                              : static_cast<std::int64_t>(blobs[blob].total());
     const Dims shape = factor_shape(layer.shape(result), count == 1 ? 0 : layer.axis_of(result, scale.axis), count);
-    result = add_arithmetic(layer, kind, result,
-                            blobs.empty() ? layer.reshape(layer.inputs()[1], shape) : layer.add_constant(blobs[blob], shape));
+    result = add_arithmetic(
+        layer, kind, result,
+        blobs.empty() ? layer.reshape(layer.inputs()[1], shape) : layer.add_constant(blobs[blob], shape));
   };
   if (blobs.size() == 2 || !scale.hasBias) apply(BinaryKind::Multiply, 0);
   if (scale.hasBias) apply(BinaryKind::Add, blobs.size() - 1);
@@ -149,7 +152,8 @@ const bool kRegistered = register_rules({
 
 ValueId add_scaling(LayerImport& layer, ValueId value, float factor) {
   if (factor == 1) return value;
-  return add_arithmetic(layer, BinaryKind::Multiply, value, layer.add_constant(cv::Mat(1, 1, CV_32F, cv::Scalar(factor)), {1}));
+  return add_arithmetic(layer, BinaryKind::Multiply, value,
+                        layer.add_constant(cv::Mat(1, 1, CV_32F, cv::Scalar(factor)), {1}));
 }
 
 ValueId add_arithmetic(LayerImport& layer, BinaryKind kind, ValueId a, ValueId b) {

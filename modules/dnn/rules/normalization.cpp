@@ -22,12 +22,15 @@ Values import_lrn(LayerImport& layer) {
   const auto& lrn = layer.as<ocv::LRNLayer>();
   const bool within = layer.params().get<cv::String>("norm_region", "ACROSS_CHANNELS") == "WITHIN_CHANNEL";
   const double window_size = std::pow(lrn.size, within ? 2 : 1);
-  const csl::LrnDescriptor descriptor(csl::LrnWindow(lrn.size), csl::LrnAlpha(lrn.alpha * (lrn.normBySize ? 1 : window_size)),
+  const csl::LrnDescriptor descriptor(csl::LrnWindow(lrn.size),
+                                      csl::LrnAlpha(lrn.alpha * (lrn.normBySize ? 1 : window_size)),
                                       csl::LrnBeta(lrn.beta), csl::LrnK(lrn.bias));
-  return {layer.add(Lrn(within ? Lrn::Region::WithinChannel : Lrn::Region::AcrossChannels, descriptor), {layer.input()})};
+  return {
+      layer.add(Lrn(within ? Lrn::Region::WithinChannel : Lrn::Region::AcrossChannels, descriptor), {layer.input()})};
 }
 
-const bool kRegistered = register_rules({{"Softmax", import_softmax}, {"SoftMax", import_softmax}, {"LRN", import_lrn}});
+const bool kRegistered =
+    register_rules({{"Softmax", import_softmax}, {"SoftMax", import_softmax}, {"LRN", import_lrn}});
 
 }  // namespace
 }  // namespace dnncuda::dnn

@@ -39,7 +39,8 @@ Values import_inner_product(LayerImport& layer) {
                                          transposed_if(layer, "transB", layer.inputs()[1])})};
   }
   const Dims output = layer.output_shape();
-  const Dims weights{output.back(), csl::element_count(layer.shape(layer.input())) * output.back() / csl::element_count(output)};
+  const Dims weights{output.back(),
+                     csl::element_count(layer.shape(layer.input())) * output.back() / csl::element_count(output)};
   InnerProduct op(to_constant(blobs[0], weights), InnerProduct::Order::OutputsByInputs);
   if (layer.params().get<bool>("bias_term", true)) op.epilogue.shift = to_floats(blobs.at(1));
   return {layer.reshape(times_weights(layer, layer.input(), std::move(op)), output)};
@@ -49,8 +50,8 @@ Values import_inner_product(LayerImport& layer) {
 /// alpha * a * b, where b is the first blob or else the second input. A constant matrix leaves the result of rank 2.
 ValueId scaled_product(LayerImport& layer, bool constant_b) {
   const ValueId a = transposed_if(layer, "transA", layer.inputs().at(0));
-  const ValueId b = constant_b ? layer.add_constant(layer.blobs().at(0), to_dims(shape_of(layer.blobs()[0])))
-                               : layer.inputs().at(1);
+  const ValueId b =
+      constant_b ? layer.add_constant(layer.blobs().at(0), to_dims(shape_of(layer.blobs()[0]))) : layer.inputs().at(1);
   const std::optional<layers::Constant> weights = layer.constant(b);
   const auto order = layer.params().get<bool>("transB", false) ? InnerProduct::Order::OutputsByInputs
                                                                : InnerProduct::Order::InputsByOutputs;
@@ -64,8 +65,14 @@ ValueId scaled_product(LayerImport& layer, bool constant_b) {
 ValueId plus_bias(LayerImport& layer, ValueId product, bool constant_c) {
   const float beta = layer.params().get<float>("beta", 1);
   Dims shape = constant_c ? to_dims(shape_of(layer.blobs().back())) : layer.shape(layer.inputs().back());
-  const int rank = layer.params().get<int>("real_ndims_C", -1);
-  if (rank < 0) decline("the rank of its bias is unknown");
+  int rank = layer.params().get<int>("real_ndims_C", -1);
+  if (rank < 0) {
+    // A computed bias has no such parameter. A column as long as a row of the product is a vector.
+    const Dims whole = layer.shape(product);
+    rank = shape == Dims{whole.back(), 1} ? 1 : 2;
+    if (rank == 1 && whole.back() > 1 && whole.back() == *(whole.end() - 2))
+      decline("its bias may be a row or a column");
+  }
   if (rank <= 1) shape = {csl::element_count(shape)};
   const ValueId bias = constant_c ? layer.add_constant(layer.blobs().back() * beta, shape)
                                   : add_scaling(layer, layer.reshape(layer.inputs().back(), shape), beta);

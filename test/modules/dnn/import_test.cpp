@@ -13,7 +13,8 @@ using Tensor = OnnxBuilder::Tensor;
 class Families : public NetTest, public testing::WithParamInterface<std::string> {};
 
 TEST_P(Families, MatchTheCpu) {
-  for (const int batch : {1, 5}) expect_match([&] { return classifier(GetParam(), batch); }, {{batch, 3, kSide, kSide}});
+  for (const int batch : {1, 5})
+    expect_match([&] { return classifier(GetParam(), batch); }, {{batch, 3, kSide, kSide}});
 }
 
 INSTANTIATE_TEST_SUITE_P(Small, Families, testing::ValuesIn(classifier_families()),
@@ -37,7 +38,8 @@ class Import : public NetTest {
   }
 
   /// One layer, made as the Caffe, Darknet, Torch and TensorFlow importers make theirs.
-  static Net single_layer(const std::string& type, const std::vector<Setting>& settings, const Blobs& blobs, int inputs) {
+  static Net single_layer(const std::string& type, const std::vector<Setting>& settings, const Blobs& blobs,
+                          int inputs) {
     LayerParams params;
     for (const Setting& setting : settings) params.set(setting.name, setting.value);
     for (const cv::Mat& blob : blobs) params.blobs.push_back(blob.clone());
@@ -109,7 +111,8 @@ TEST_F(Import, BatchNormAndScale) {
 
 TEST_F(Import, Eltwise) {
   const dnn::Shapes three(3, {2, 6, 4, 5});
-  for (const char* operation : {"sum", "prod", "max", "min"}) check_layer("Eltwise", {{"operation", operation}}, {}, three);
+  for (const char* operation : {"sum", "prod", "max", "min"})
+    check_layer("Eltwise", {{"operation", operation}}, {}, three);
   check_layer("Eltwise", {{"coeff", list<double>({1, -1, 0.5})}}, {}, three);
   check_layer("Eltwise", {{"operation", "prod"}}, {}, {{2, 6, 1, 1}, {2, 6, 4, 5}});
 }
@@ -145,8 +148,9 @@ TEST_F(Import, PoolingWindows) {
   for (const char* kind : {"max", "ave", "sum"}) {
     for (const int flag : {0, 1}) {
       check_layer("Pooling", {{"pool", kind}, {"kernel_size", 3}, {"stride", 2}, {"pad", 1}, {"ceil_mode", flag}});
-      check_layer("Pooling",
-                  {{"pool", kind}, {"kernel_size", 4}, {"stride", 3}, {"pad_mode", "SAME"}, {"ave_pool_padded_area", flag}});
+      check_layer(
+          "Pooling",
+          {{"pool", kind}, {"kernel_size", 4}, {"stride", 3}, {"pad_mode", "SAME"}, {"ave_pool_padded_area", flag}});
     }
     check_layer("Pooling", {{"pool", kind}, {"global_pooling", 1}});
     check_layer("Pooling", {{"pool", kind}, {"global_pooling_h", 1}, {"kernel_w", 2}});
@@ -165,10 +169,20 @@ TEST_F(Import, MatrixProducts) {
   if (CV_VERSION_MINOR < 9) return;  // Its importer drops these attributes.
   for (const Ints& bias : {Ints{1}, Ints{5}, Ints{720, 1}, Ints{720, 5}}) {
     check_onnx([&](OnnxBuilder& b, const Tensor& x) {
-      const std::vector<Tensor> inputs{b.node("Flatten", {x}, {{"axis", 1}}), b.weights({2, 5}, -1, 1), b.weights(bias, -1, 1)};
+      const std::vector<Tensor> inputs{b.node("Flatten", {x}, {{"axis", 1}}), b.weights({2, 5}, -1, 1),
+                                       b.weights(bias, -1, 1)};
       return std::vector{b.node("Gemm", inputs, {{"transA", 1}, {"alpha", 0.5F}, {"beta", 2.0F}})};
     });
   }
+}
+
+TEST_F(Import, GemmWithAComputedBias) {
+  if (CV_VERSION_MINOR < 9) GTEST_SKIP() << "this OpenCV has no Gemm layer";
+  // Against the formula: OpenCV's CPU reads past the end of such a bias.
+  Net net = on_gpu(single_layer("Gemm", {{"have_bias", 1}, {"beta", 2.0}}, {}, 3));
+  const Blobs inputs{uniform({3, 5}), uniform({5, 4}), uniform({4, 1})};
+  check::set_inputs(net, inputs);
+  EXPECT_TRUE(is_near(net.forward(), inputs[0] * inputs[1] + 2 * cv::repeat(inputs[2].t(), 3, 1)));
 }
 
 TEST_F(Import, SoftmaxAndLrn) {
@@ -176,7 +190,9 @@ TEST_F(Import, SoftmaxAndLrn) {
   for (int axis = -1; axis < 3; ++axis) check_layer("Softmax", {{"axis", axis}, {"log_softmax", axis % 2}});
   for (const char* region : {"ACROSS_CHANNELS", "WITHIN_CHANNEL"}) {
     for (const int by_size : {0, 1}) {
-      check_layer("LRN", {{"norm_region", region}, {"norm_by_size", by_size}, {"local_size", 3}, {"alpha", 0.7}, {"bias", 2.0}});
+      check_layer(
+          "LRN",
+          {{"norm_region", region}, {"norm_by_size", by_size}, {"local_size", 3}, {"alpha", 0.7}, {"bias", 2.0}});
     }
   }
 }
@@ -228,7 +244,8 @@ TEST_F(Import, ALayerWithoutANodeRunsOnTheCpuAndIsNamedOnce) {
   cv::dnn::LayerFactory::registerLayer("TanH", Doubler::create);
   Net net = on_gpu(b.load({y}));
   net.setInput(synthetic_blob({2, 3, 8, 8}, 0));
-  EXPECT_THAT([&] { net.forward(); }, testing::ThrowsMessage<cv::Exception>(testing::ContainsRegex("REQUIRE_GPU.*Tanh")));
+  EXPECT_THAT([&] { net.forward(); },
+              testing::ThrowsMessage<cv::Exception>(testing::ContainsRegex("REQUIRE_GPU.*Tanh")));
 
   allow_fallback();
   testing::internal::CaptureStderr();
@@ -236,8 +253,9 @@ TEST_F(Import, ALayerWithoutANodeRunsOnTheCpuAndIsNamedOnce) {
     net.setInput(synthetic_blob({batch, 3, 8, 8}, 0));
     net.forward();
   }
-  EXPECT_THAT(testing::internal::GetCapturedStderr(),
-              testing::MatchesRegex("dnncuda: layer \"[^\n]*Tanh[^\n]* runs on the CPU: [^\n]*own implementation[^\n]*\n"));
+  EXPECT_THAT(
+      testing::internal::GetCapturedStderr(),
+      testing::MatchesRegex("dnncuda: layer \"[^\n]*Tanh[^\n]* runs on the CPU: [^\n]*own implementation[^\n]*\n"));
   expect_match([&] { return b.load({y}); }, {{2, 3, 8, 8}}, " and CPU");
   cv::dnn::LayerFactory::unregisterLayer("TanH");
 }

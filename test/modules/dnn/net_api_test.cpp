@@ -66,7 +66,8 @@ TEST_F(NetApi, ClassificationModelRunsOnIt) {
     const Net net = classifier("mobilenet");
     cv::dnn::ClassificationModel model(net);
     model.setInputParams(1. / 64, {kSide, kSide}, cv::Scalar::all(128));
-    if (gpu == 1) model.setPreferableBackend(cv::dnn::DNN_BACKEND_CUDA).setPreferableTarget(cv::dnn::DNN_TARGET_CUDA_FP16);
+    if (gpu == 1)
+      model.setPreferableBackend(cv::dnn::DNN_BACKEND_CUDA).setPreferableTarget(cv::dnn::DNN_TARGET_CUDA_FP16);
     results.at(gpu) = model.classify(image);
     EXPECT_EQ(last_device(net) == "CPU", gpu == 0);
   }

@@ -75,7 +75,9 @@ INSTANTIATE_TEST_SUITE_P(Plugin, GpuTakeover, testing::Bool(), name_of);
 
 using StockOpenCv = ProcessTest;
 
-TEST_F(StockOpenCv, NeverGivesTheHalfResult) { EXPECT_THAT(run({}, "ordinary_program").out, Not(HasSubstr("0.333252"))); }
+TEST_F(StockOpenCv, NeverGivesTheHalfResult) {
+  EXPECT_THAT(run({}, "ordinary_program").out, Not(HasSubstr("0.333252")));
+}
 
 }  // namespace
 }  // namespace dnncuda::test

@@ -36,10 +36,13 @@ class Passes : public testing::Test {
     graph_.outputs = outputs;
     plan_ = make_plan(std::move(graph_), DataType::Half);
     std::vector<std::string> names;
+    names.reserve(plan_.graph.nodes.size());
     for (const Node& node : plan_.graph.nodes) names.emplace_back(node.op->name());
     return names;
   }
-  const Epilogue& epilogue_of(int node) const { return dynamic_cast<Convolution&>(*plan_.graph.nodes[node].op).epilogue; }
+  const Epilogue& epilogue_of(int node) const {
+    return dynamic_cast<Convolution&>(*plan_.graph.nodes[node].op).epilogue;
+  }
 
   Graph graph_;
   ValueId image_ = graph_.add_input({2, 3, 16, 16});
@@ -58,7 +61,8 @@ TEST_F(Passes, AResidualBlockBecomesItsConvolutions) {
 
 TEST_F(Passes, NothingMovesPastAnActivationOrAnOutput) {
   const ValueId kept = conv(scale(activate(conv(image_, 8), Kind::Relu), 2, 1), 8);
-  EXPECT_THAT(plan({kept, activate(kept, Kind::Relu)}), ElementsAre("Convolution", "Affine", "Convolution", "Affine", "Copy"));
+  EXPECT_THAT(plan({kept, activate(kept, Kind::Relu)}),
+              ElementsAre("Convolution", "Affine", "Convolution", "Affine", "Copy"));
 }
 
 TEST_F(Passes, SwishJoinsTheConvolution) {
