@@ -52,7 +52,7 @@ nvidia_wheels() {
   [[ -d $folder ]] && return
   say "installing $* into $folder"
   rm -rf "$folder.part"
-  python3 -m pip install -q --no-deps --target "$folder.part" "$@" >&2
+  PIP_ROOT_USER_ACTION=ignore python3 -m pip install -q --no-deps --target "$folder.part" "$@" >&2
   for library in "$folder.part"/nvidia/*/lib/lib*.so.*; do
     ln -sf "${library##*/}" "${library%.so.*}.so"
     ln -sfn lib "${library%/*}64"
@@ -62,19 +62,21 @@ nvidia_wheels() {
 
 # Sets cuda_options, for CMake.
 find_or_install_cuda() {
-  local nvcc=${CUDACXX:-$(PATH=$PATH:/usr/local/cuda/bin command -v nvcc || true)} major=0 folder
-  [[ -x $nvcc ]] && major=$("$nvcc" --version | sed -n 's/.*release \([0-9]*\)\..*/\1/p')
-  if ((major < 12)); then
+  local nvcc=${CUDACXX:-$(PATH=$PATH:/usr/local/cuda/bin command -v nvcc || true)} major toolkit folder
+  major=$("$nvcc" --version 2>/dev/null | sed -n 's/.*release \([0-9]*\)\..*/\1/p') || true
+  if ((${major:-0} < 12)); then
     nvidia_wheels "$cache/cuda-13.0" nvidia-cuda-{nvcc,crt}==13.0.88 nvidia-nvvm==13.0.88 nvidia-cuda-nvrtc==13.0.88 \
       nvidia-cuda-runtime==13.0.96 nvidia-cuda-{cccl,culibos}==13.0.85 nvidia-cublas==13.1.0.3
     nvcc=$cache/cuda-13.0/nvidia/cu13/bin/nvcc
     major=13
   fi
+  toolkit=$(dirname "$(realpath "$nvcc")")/..
   cuda_options=(-DCMAKE_CUDA_COMPILER="$nvcc")
-  for folder in "${CUDNN_ROOT:-}/include" "$(dirname "$(realpath "$nvcc")")/../include" /usr/local/include /usr/include{,/*-linux-gnu}; do
+  for folder in "${CUDNN_ROOT:-}/include" "$toolkit/include" /usr/local/include /usr/include{,/*-linux-gnu}; do
     [[ -e $folder/cudnn_graph.h ]] && return
   done
   nvidia_wheels "$cache/cudnn-cu$major" "nvidia-cudnn-cu$major==9.19.0.56"
+  ln -sfn "$toolkit" "$cache/cudnn-cu$major/nvidia/cu13" # Where cuDNN looks for NVRTC.
   cuda_options+=(-DCUDNN_ROOT="$cache/cudnn-cu$major/nvidia/cudnn")
 }
 

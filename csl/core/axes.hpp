@@ -41,6 +41,8 @@ constexpr std::int64_t next_power_of_two(std::int64_t value) {
   return power;
 }
 
-inline bool is_aligned(const void* address, int bytes) { return reinterpret_cast<std::uintptr_t>(address) % bytes == 0; }
+inline bool is_aligned(const void* address, int bytes) {
+  return reinterpret_cast<std::uintptr_t>(address) % bytes == 0;
+}
 
 }  // namespace dnncuda::csl

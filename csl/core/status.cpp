@@ -10,11 +10,16 @@ namespace {
 [[noreturn]] void raise(ErrorKind kind, std::string_view call, const char* cause, int status) {
   const std::string message = std::string(call) + ": " + cause + " (status " + std::to_string(status) + ")";
   switch (kind) {
-    case ErrorKind::BadParam: throw BadParamError(message, status);
-    case ErrorKind::NotSupported: throw NotSupportedError(message, status);
-    case ErrorKind::AllocFailed: throw AllocFailedError(message, status);
-    case ErrorKind::ExecutionFailed: throw ExecutionFailedError(message, status);
-    case ErrorKind::Unknown: break;
+    case ErrorKind::BadParam:
+      throw BadParamError(message, status);
+    case ErrorKind::NotSupported:
+      throw NotSupportedError(message, status);
+    case ErrorKind::AllocFailed:
+      throw AllocFailedError(message, status);
+    case ErrorKind::ExecutionFailed:
+      throw ExecutionFailedError(message, status);
+    case ErrorKind::Unknown:
+      break;
   }
   throw UnknownError(message, status);
 }
@@ -23,22 +28,27 @@ ErrorKind kind_of(cudaError_t status) {
   switch (status) {
     case cudaErrorInvalidValue:
     case cudaErrorInvalidDevice:
-    case cudaErrorInvalidResourceHandle: return ErrorKind::BadParam;
+    case cudaErrorInvalidResourceHandle:
+      return ErrorKind::BadParam;
     case cudaErrorNotSupported:
     case cudaErrorNoDevice:
     case cudaErrorStubLibrary:
     case cudaErrorInsufficientDriver:
     case cudaErrorNoKernelImageForDevice:
-    case cudaErrorUnsupportedPtxVersion: return ErrorKind::NotSupported;
-    case cudaErrorMemoryAllocation: return ErrorKind::AllocFailed;
+    case cudaErrorUnsupportedPtxVersion:
+      return ErrorKind::NotSupported;
+    case cudaErrorMemoryAllocation:
+      return ErrorKind::AllocFailed;
     case cudaErrorLaunchFailure:
     case cudaErrorLaunchTimeout:
     case cudaErrorLaunchOutOfResources:
     case cudaErrorInvalidConfiguration:
     case cudaErrorIllegalAddress:
     case cudaErrorIllegalInstruction:
-    case cudaErrorMisalignedAddress: return ErrorKind::ExecutionFailed;
-    default: return ErrorKind::Unknown;
+    case cudaErrorMisalignedAddress:
+      return ErrorKind::ExecutionFailed;
+    default:
+      return ErrorKind::Unknown;
   }
 }
 
@@ -48,21 +58,30 @@ ErrorKind kind_of(cudnnStatus_t status) {
     return ErrorKind::AllocFailed;
   }
   switch (CUDNN_STATUS_CATEGORY(status)) {
-    case CUDNN_STATUS_BAD_PARAM: return ErrorKind::BadParam;
-    case CUDNN_STATUS_NOT_SUPPORTED: return ErrorKind::NotSupported;
-    case CUDNN_STATUS_EXECUTION_FAILED: return ErrorKind::ExecutionFailed;
-    default: return ErrorKind::Unknown;
+    case CUDNN_STATUS_BAD_PARAM:
+      return ErrorKind::BadParam;
+    case CUDNN_STATUS_NOT_SUPPORTED:
+      return ErrorKind::NotSupported;
+    case CUDNN_STATUS_EXECUTION_FAILED:
+      return ErrorKind::ExecutionFailed;
+    default:
+      return ErrorKind::Unknown;
   }
 }
 
 ErrorKind kind_of(cublasStatus_t status) {
   switch (status) {
-    case CUBLAS_STATUS_INVALID_VALUE: return ErrorKind::BadParam;
+    case CUBLAS_STATUS_INVALID_VALUE:
+      return ErrorKind::BadParam;
     case CUBLAS_STATUS_ARCH_MISMATCH:
-    case CUBLAS_STATUS_NOT_SUPPORTED: return ErrorKind::NotSupported;
-    case CUBLAS_STATUS_ALLOC_FAILED: return ErrorKind::AllocFailed;
-    case CUBLAS_STATUS_EXECUTION_FAILED: return ErrorKind::ExecutionFailed;
-    default: return ErrorKind::Unknown;
+    case CUBLAS_STATUS_NOT_SUPPORTED:
+      return ErrorKind::NotSupported;
+    case CUBLAS_STATUS_ALLOC_FAILED:
+      return ErrorKind::AllocFailed;
+    case CUBLAS_STATUS_EXECUTION_FAILED:
+      return ErrorKind::ExecutionFailed;
+    default:
+      return ErrorKind::Unknown;
   }
 }
 

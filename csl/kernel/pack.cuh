@@ -14,7 +14,7 @@ template <class To, class From>
 __device__ __forceinline__ To bit_cast(const From& from) {
   static_assert(sizeof(To) == sizeof(From));
   To to;
-  memcpy(static_cast<void*>(&to), &from, sizeof(To));
+  memcpy(static_cast<void*>(&to), static_cast<const void*>(&from), sizeof(To));
   return to;
 }
 
@@ -51,9 +51,10 @@ struct Pack {
       *reinterpret_cast<uint4*>(to) = make_uint4(word[0], word[1], word[2], word[3]);
     } else if constexpr (kBytes == 8) {
       *reinterpret_cast<uint2*>(to) = make_uint2(word[0], word[1]);
+    } else if constexpr (kBytes == 4) {
+      *reinterpret_cast<std::uint32_t*>(to) = word[0];
     } else {
-#pragma unroll
-      for (int i = 0; i < N; ++i) store_one(to, i);
+      store_one(to, 0);
     }
   }
 
@@ -116,6 +117,24 @@ __device__ __forceinline__ void store_blended(T* to, float (&values)[N], float p
   }
   Pack<T, N>::from(values).store(to);
 }
+
+/// A blend whose usual case, a plain store, costs one test for a whole vector.
+struct Scales {
+  Scales(float of_result, float of_prior)
+      : result(of_result), prior(of_prior), plain(of_result == 1 && of_prior == 0) {}
+
+  template <class T, int N>
+  __device__ __forceinline__ void store(T* to, float (&values)[N]) const {
+    if (plain) return Pack<T, N>::from(values).store(to);
+#pragma unroll
+    for (float& value : values) value *= result;
+    store_blended(to, values, prior);
+  }
+
+  float result;
+  float prior;
+  bool plain;
+};
 
 /// How many elements `address` lies past the previous boundary of N elements.
 template <int N, class T>

@@ -1,8 +1,8 @@
 // A run of neighbouring positions that a group of lanes reads and writes, N to a lane, in many planes.
 //
 // When the plane size is odd, as 55x55 is, each plane starts at another offset from a vector boundary. A shifted strip
-// still moves aligned vectors, and passes elements between lanes, so that a lane sees the same positions in every plane.
-// It takes a whole warp, whose last lane only supplies the overhang.
+// still moves aligned vectors, and passes elements between lanes, so that a lane sees the same positions in every
+// plane. It takes a whole warp, whose last lane only supplies the overhang.
 #pragma once
 
 #include "csl/core/strip_shape.hpp"
@@ -10,18 +10,6 @@
 #include "csl/kernel/pack.cuh"
 
 namespace dnncuda::csl {
-
-/// The memory of a tensor. A vector that sticks out of it is read element by element.
-template <class T>
-struct Bounds {
-  const T* begin;
-  const T* end;
-};
-
-template <class T>
-Bounds<T> bounds_of(const void* data, std::int64_t extent) {
-  return {static_cast<const T*>(data), static_cast<const T*>(data) + extent};
-}
 
 template <class T, int N, bool Shifted>
 class Strip {
@@ -37,11 +25,12 @@ class Strip {
         count_(remaining < kWidth ? static_cast<int>(remaining) : kWidth) {}
 
   /// Starts the load of the strip at `start`. Its result means nothing until it has passed through align().
-  __device__ __forceinline__ Vector fetch(const T* start, Bounds<T> bounds) const {
+  /// Nothing is read from `end` on, where the tensor ends. Bytes before its start may be, within one vector.
+  __device__ __forceinline__ Vector fetch(const T* start, const T* end) const {
     const int offset = Shifted ? first_ - phase_of<N>(start) : first_;
     const T* from = start + offset;
-    if (offset >= count_) return Vector::zeros();
-    if (Shifted && (from < bounds.begin || from + N > bounds.end)) return load_clipped(from, bounds);
+    if (Shifted && offset >= count_) return Vector::zeros();
+    if (Shifted && from + N > end) return load_clipped(from, end);
     return Vector::load(from);
   }
 
@@ -58,12 +47,12 @@ class Strip {
   }
 
   /// Adds `prior_scale` times what is there. All lanes call this together.
-  __device__ __forceinline__ void store(T* start, float (&values)[N], float prior_scale, Bounds<T> bounds) const {
+  __device__ __forceinline__ void store(T* start, float (&values)[N], float prior_scale, const T* end) const {
     if constexpr (!Shifted) {
-      if (first_ < count_) store_blended(start + first_, values, prior_scale);
+      store_blended(start, values, prior_scale);
     } else {
       if (prior_scale != 0) {
-        const Vector prior = align(fetch(start, bounds), start);
+        const Vector prior = align(fetch(start, end), start);
 #pragma unroll
         for (int i = 0; i < N; ++i) values[i] += prior_scale * prior[i];
       }
@@ -113,11 +102,11 @@ class Strip {
     return result;
   }
 
-  __device__ __noinline__ static Vector load_clipped(const T* from, Bounds<T> bounds) {
+  __device__ __noinline__ static Vector load_clipped(const T* from, const T* end) {
     float values[N];
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      values[i] = from + i >= bounds.begin && from + i < bounds.end ? static_cast<float>(from[i]) : 0.0F;
+      values[i] = from + i < end ? static_cast<float>(from[i]) : 0.0F;
     }
     return Vector::from(values);
   }

@@ -17,23 +17,36 @@ __device__ __forceinline__ float clip(float x, float low, float high) {
 static __device__ __noinline__ float apply_rare(Activation f, float x) {
   using Kind = Activation::Kind;
   switch (f.kind) {
-    case Kind::Tanh: return tanhf(x);
+    case Kind::Tanh:
+      return tanhf(x);
     case Kind::Mish: {
       const float e = expf(fminf(x, 20));
       return x * (e * (e + 2) / (e * (e + 2) + 2));
     }
-    case Kind::Elu: return f.b * (x > 0 ? x : f.a * expm1f(x));
-    case Kind::HardSigmoid: return clip(f.a * x + f.b, 0, 1);
-    case Kind::HardSwish: return x * clip(x / 6 + 0.5F, 0, 1);
-    case Kind::Gelu: return 0.5F * x * (1 + erff(x * 0.70710678F));
-    case Kind::GeluTanh: return 0.5F * x * (1 + tanhf(0.79788456F * (x + 0.044715F * x * x * x)));
-    case Kind::Softplus: return fmaxf(x, 0) + log1pf(expf(-fabsf(x)));
-    case Kind::Abs: return fabsf(x);
-    case Kind::Sqrt: return sqrtf(x);
-    case Kind::Log: return logf(x);
-    case Kind::Exp: return expf(f.a * x + f.b);
-    case Kind::Power: return f.c == 1 ? f.a * x + f.b : powf(f.a * x + f.b, f.c);
-    default: return x;
+    case Kind::Elu:
+      return f.b * (x > 0 ? x : f.a * expm1f(x));
+    case Kind::HardSigmoid:
+      return clip(f.a * x + f.b, 0, 1);
+    case Kind::HardSwish:
+      return x * clip(x / 6 + 0.5F, 0, 1);
+    case Kind::Gelu:
+      return 0.5F * x * (1 + erff(x * 0.70710678F));
+    case Kind::GeluTanh:
+      return 0.5F * x * (1 + tanhf(0.79788456F * (x + 0.044715F * x * x * x)));
+    case Kind::Softplus:
+      return fmaxf(x, 0) + log1pf(expf(-fabsf(x)));
+    case Kind::Abs:
+      return fabsf(x);
+    case Kind::Sqrt:
+      return sqrtf(x);
+    case Kind::Log:
+      return logf(x);
+    case Kind::Exp:
+      return expf(f.a * x + f.b);
+    case Kind::Power:
+      return f.c == 1 ? f.a * x + f.b : powf(f.a * x + f.b, f.c);
+    default:
+      return x;
   }
 }
 
@@ -45,13 +58,20 @@ __device__ __forceinline__ void apply(Activation f, float (&values)[N]) {
     for (float& value : values) value = function(value);
   };
   switch (f.kind) {
-    case Kind::None: return;
-    case Kind::Relu: return each([](float x) { return x < 0 ? 0 : x; });
-    case Kind::LeakyRelu: return each([&](float x) { return x < 0 ? f.a * x : x; });
-    case Kind::Clip: return each([&](float x) { return clip(x, f.a, f.b); });
-    case Kind::Sigmoid: return each([](float x) { return sigmoid(x); });
-    case Kind::Swish: return each([](float x) { return x * sigmoid(x); });
-    default: return each([&](float x) { return apply_rare(f, x); });
+    case Kind::None:
+      return;
+    case Kind::Relu:
+      return each([](float x) { return x < 0 ? 0 : x; });
+    case Kind::LeakyRelu:
+      return each([&](float x) { return x < 0 ? f.a * x : x; });
+    case Kind::Clip:
+      return each([&](float x) { return clip(x, f.a, f.b); });
+    case Kind::Sigmoid:
+      return each([](float x) { return sigmoid(x); });
+    case Kind::Swish:
+      return each([](float x) { return x * sigmoid(x); });
+    default:
+      return each([&](float x) { return apply_rare(f, x); });
   }
 }
 

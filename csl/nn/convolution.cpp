@@ -20,7 +20,8 @@ void describe(fe::graph::Graph& graph, const ConvolutionProblem& problem) {
       .set_intermediate_data_type(fe::DataType_t::FLOAT)
       .set_compute_data_type(fe::DataType_t::FLOAT);
   const auto input = [&](Uid uid, const TensorDescriptor& tensor) {
-    return graph.tensor(fe::graph::Tensor_attributes().set_uid(uid).set_dim(tensor.shape()).set_stride(tensor.strides()));
+    return graph.tensor(
+        fe::graph::Tensor_attributes().set_uid(uid).set_dim(tensor.shape()).set_stride(tensor.strides()));
   };
   const auto step = [](fe::PointwiseMode_t mode) { return fe::graph::Pointwise_attributes().set_mode(mode); };
 

@@ -74,14 +74,22 @@ struct BinaryFunction {
       for (int i = 0; i < N; ++i) in[0][i] = function(in[0][i], in[1][i]);
     };
     switch (kind) {
-      case BinaryKind::Add: return each([](float a, float b) { return a + b; });
-      case BinaryKind::Subtract: return each([](float a, float b) { return a - b; });
-      case BinaryKind::Multiply: return each([](float a, float b) { return a * b; });
-      case BinaryKind::Divide: return each([](float a, float b) { return a / b; });
-      case BinaryKind::Max: return each([](float a, float b) { return a < b ? b : a; });
-      case BinaryKind::Min: return each([](float a, float b) { return b < a ? b : a; });
-      case BinaryKind::Pow: return each([](float a, float b) { return power(a, b); });
-      case BinaryKind::Prelu: return each([](float a, float b) { return a < 0 ? a * b : a; });
+      case BinaryKind::Add:
+        return each([](float a, float b) { return a + b; });
+      case BinaryKind::Subtract:
+        return each([](float a, float b) { return a - b; });
+      case BinaryKind::Multiply:
+        return each([](float a, float b) { return a * b; });
+      case BinaryKind::Divide:
+        return each([](float a, float b) { return a / b; });
+      case BinaryKind::Max:
+        return each([](float a, float b) { return a < b ? b : a; });
+      case BinaryKind::Min:
+        return each([](float a, float b) { return b < a ? b : a; });
+      case BinaryKind::Pow:
+        return each([](float a, float b) { return power(a, b); });
+      case BinaryKind::Prelu:
+        return each([](float a, float b) { return a < 0 ? a * b : a; });
     }
   }
 };

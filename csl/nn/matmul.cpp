@@ -12,8 +12,7 @@ constexpr std::uint32_t kAlignment = 16;
 template <class Descriptor, class Attribute, class Value>
 void set(cublasStatus_t (*setter)(Descriptor, Attribute, const void*, std::size_t), Descriptor descriptor,
          Attribute attribute, const Value& value) {
-  check(setter(descriptor, attribute, static_cast<const void*>(&value), sizeof(Value)),
-        "setting a cuBLASLt attribute");
+  check(setter(descriptor, attribute, static_cast<const void*>(&value), sizeof(Value)), "setting a cuBLASLt attribute");
 }
 
 cublasOperation_t operation_of(const Matrix& matrix) { return matrix.transposed ? CUBLAS_OP_T : CUBLAS_OP_N; }
@@ -73,8 +72,9 @@ MatmulEngines::MatmulEngines(const BlasHandle& handle, const MatmulProblem& prob
   }
 
   int found = 0;
-  const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
-      handle, product, b_.get(), a_.get(), residual_.get(), y_.get(), preference, kMostEngines, engines_.data(), &found);
+  const cublasStatus_t status =
+      cublasLtMatmulAlgoGetHeuristic(handle, product, b_.get(), a_.get(), residual_.get(), y_.get(), preference,
+                                     kMostEngines, engines_.data(), &found);
   engines_.resize(status == CUBLAS_STATUS_SUCCESS ? found : 0);
 }
 
@@ -87,11 +87,11 @@ void MatmulEngines::run(const Context& context, int engine, const MatmulOperands
   const float one = 1;
   const float residual_scale = operands.residual ? 1 : 0;
   const void* residual = operands.residual ? operands.residual.get() : operands.y.get();
-  check(cublasLtMatmul(handle_, product_.get(), &one, operands.b.get(), b_.get(), operands.a.get(), a_.get(),
-                       &residual_scale, residual, residual_.get(), operands.y.get(), y_.get(),
-                       &engines_.at(engine).algo, context.workspace.data.get(), engines_[engine].workspaceSize,
-                       context.stream),
-        "cublasLtMatmul");
+  check(
+      cublasLtMatmul(handle_, product_.get(), &one, operands.b.get(), b_.get(), operands.a.get(), a_.get(),
+                     &residual_scale, residual, residual_.get(), operands.y.get(), y_.get(), &engines_.at(engine).algo,
+                     context.workspace.data.get(), engines_[engine].workspaceSize, context.stream),
+      "cublasLtMatmul");
 }
 
 }  // namespace dnncuda::csl::nn

@@ -119,8 +119,8 @@ Geometry global_geometry(const PixelGrid& grid, std::int64_t pixels, int multipr
   while (geometry.threads_x > 1 && grid.threads() / geometry.threads_x < multiprocessors && pixels >= 512) {
     geometry.threads_x /= 2;
   }
-  geometry.threads_y = static_cast<int>(
-      std::clamp<std::int64_t>(next_power_of_two(pixels / 4), 4, 1024 / geometry.threads_x));
+  geometry.threads_y =
+      static_cast<int>(std::clamp<std::int64_t>(next_power_of_two(pixels / 4), 4, 1024 / geometry.threads_x));
   geometry.blocks = ceil_div<std::int64_t>(grid.threads(), geometry.threads_x);
   geometry.shared_bytes = geometry.threads_x * geometry.threads_y * grid.vector * static_cast<int>(sizeof(float));
   return geometry;

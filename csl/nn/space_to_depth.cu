@@ -46,9 +46,14 @@ void space_to_depth(const Context& context, Pair block, Pair pad, const AnyTenso
     with_tuned_type(x.type, [&](auto from) {
       using T = decltype(to);
       using From = decltype(from);
-      const MoveParams<T, From> params{Image<T>(y),    Image<From>(x),        PixelGrid(y.shape(), kVectorOf<T>, 1),
-                                       x.strides()[1], Divisor(x.shape()[1]), Divisor(block[1]),
-                                       block[0],       pad};
+      const MoveParams<T, From> params{Image<T>(y),
+                                       Image<From>(x),
+                                       PixelGrid(y.shape(), kVectorOf<T>, 1),
+                                       x.strides()[1],
+                                       Divisor(x.shape()[1]),
+                                       Divisor(block[1]),
+                                       block[0],
+                                       pad};
       launch(context, {ceil_div<std::int64_t>(params.grid.threads(), kThreads), kThreads}, move_blocks<T, From>,
              params);
     });

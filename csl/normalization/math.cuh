@@ -9,6 +9,7 @@
 
 #include "csl/kernel/launch.cuh"
 #include "csl/kernel/math.cuh"
+#include "csl/kernel/pack.cuh"
 #include "csl/normalization/plan.hpp"
 
 namespace dnncuda::csl::normalization {
@@ -26,18 +27,22 @@ struct Formula {
         weight(static_cast<float>(weight_of_squares(call))),
         exponent(static_cast<float>(-call.lrn.beta())),
         spread_scale(static_cast<float>(-2 * call.lrn.beta() * weight_of_squares(call))),
-        result_scale(static_cast<float>(blend.result_scale.value)),
-        prior_scale(static_cast<float>(blend.prior_scale.value)) {}
+        scales(static_cast<float>(blend.result_scale.value), static_cast<float>(blend.prior_scale.value)) {}
 
-  /// Whether the element at this distance lies in the window. `Full` says that the window spans the kernel's radius.
-  template <bool Full>
-  __device__ __forceinline__ bool covers(int distance) const {
-    return Full || distance == 0 || (distance < 0 ? -distance <= behind : distance <= ahead);
+  /// `centre` plus `term(distance)` for the rest of the window. `Full` says that the window spans all of `Radius`.
+  /// For the elements whose windows hold the centre, the caller goes the other way.
+  template <int Radius, bool Full, class Term>
+  __device__ __forceinline__ float sum(float centre, Term term) const {
+#pragma unroll
+    for (int distance = -Radius; distance <= Radius; ++distance) {
+      if (distance != 0 && (Full || (distance < 0 ? -distance <= behind : distance <= ahead))) centre += term(distance);
+    }
+    return centre;
   }
 
   /// Two special-function instructions, for any exponent: no more than a special case for 0.75 would take.
   __device__ __forceinline__ float factor(float squares) const {
-    return result_scale * quick_exp2(exponent * quick_log2(k + weight * squares));
+    return quick_exp2(exponent * quick_log2(k + weight * squares));
   }
 
   __device__ __forceinline__ Gradient gradient(float squares, float x, float dy) const {
@@ -51,8 +56,7 @@ struct Formula {
   float weight;
   float exponent;
   float spread_scale;
-  float result_scale;
-  float prior_scale;
+  Scales scales;
 };
 
 /// Calls `body` with the element type, the radius, and whether the window fills it: the usual window of 5 has kernels

@@ -40,10 +40,14 @@ bool check_call(const Call& call) {
 
 void run(const Context& context, const Call& call, const Plan& plan, Blend blend) {
   switch (plan.kernel) {
-    case Kernel::Planes: return launch_planes(context, call, plan, blend);
-    case Kernel::Pixels: return launch_pixels(context, call, plan, blend);
-    case Kernel::Bands: return launch_bands(context, call, plan, blend);
-    case Kernel::General: return launch_general(context, call, plan, blend);
+    case Kernel::Planes:
+      return launch_planes(context, call, plan, blend);
+    case Kernel::Pixels:
+      return launch_pixels(context, call, plan, blend);
+    case Kernel::Strips:
+      return launch_strips(context, call, plan, blend);
+    case Kernel::General:
+      return launch_general(context, call, plan, blend);
   }
 }
 

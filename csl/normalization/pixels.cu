@@ -41,12 +41,7 @@ __global__ void __launch_bounds__(256) lrn_pixels(const PixelParams<T> p) {
   };
   const auto x = around(p.x, 1);
   const auto squares_at = [&](int i) {
-    float squares = 0;
-#pragma unroll
-    for (int distance = -Radius; distance <= Radius; ++distance) {
-      if (p.formula.template covers<Full>(distance)) squares += x[i + distance] * x[i + distance];
-    }
-    return squares;
+    return p.formula.template sum<Radius, Full>(x[i] * x[i], [&](int d) { return x[i + d] * x[i + d]; });
   };
 
   float results[kN];
@@ -57,18 +52,14 @@ __global__ void __launch_bounds__(256) lrn_pixels(const PixelParams<T> p) {
     for (int i = -Radius; i < kN + Radius; ++i) gradients[i + Radius] = p.formula.gradient(squares_at(i), x[i], dy[i]);
 #pragma unroll
     for (int i = 0; i < kN; ++i) {
-      float spread = 0;
-#pragma unroll
-      for (int distance = -Radius; distance <= Radius; ++distance) {
-        if (p.formula.template covers<Full>(-distance)) spread += gradients[i + Radius + distance].spread;
-      }
-      results[i] = gradients[i + Radius].direct + x[i] * spread;
+      const auto spread = [&](int d) { return gradients[i + Radius - d].spread; };
+      results[i] = gradients[i + Radius].direct + x[i] * p.formula.template sum<Radius, Full>(spread(0), spread);
     }
   } else {
 #pragma unroll
     for (int i = 0; i < kN; ++i) results[i] = x[i] * p.formula.factor(squares_at(i));
   }
-  store_blended(p.out + pixel * p.pitch[0] + vector * kN, results, p.formula.prior_scale);
+  p.formula.scales.store(p.out + pixel * p.pitch[0] + vector * kN, results);
 }
 
 }  // namespace

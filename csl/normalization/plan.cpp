@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
+
+#include "csl/core/strip_shape.hpp"
 
 namespace dnncuda::csl::normalization {
 namespace {
@@ -27,10 +30,12 @@ std::vector<const void*> lrn_pointers(const Call& call) {
 
 bool is_contiguous(const Loop& loop) { return loop.stride[0] == 1 && loop.stride[1] == 1 && loop.stride[2] == 1; }
 
+int radius_of(const Call& call) { return reach_ahead(call.lrn) <= 2 ? 2 : 4; }
+
 Plan tuned_plan(const Call& call, Kernel kernel) {
   Plan plan;
   plan.kernel = kernel;
-  plan.radius = reach_ahead(call.lrn) <= 2 ? 2 : 4;
+  plan.radius = radius_of(call);
   if (call.across == Across::Channels) {
     const std::vector<const TensorDescriptor*> operands{&call.out.descriptor, &call.x.descriptor,
                                                         call.dy ? &call.dy->descriptor : &call.x.descriptor};
@@ -62,30 +67,73 @@ std::optional<Plan> pixels_plan(const Call& call) {
   return plan;
 }
 
-std::optional<Plan> choose_planes(const Call& call, const Capabilities& gpu) {
-  constexpr int kPlaneThreads = 128;
-  const int vector = call.dy || reach_ahead(call.lrn) > 2 ? 4 : widest_vector(call);
-  // Short segments re-read and recompute more of their neighbours' channels, but keep more threads busy.
-  int segment = 64;
-  std::optional<Plan> plan = planes_plan(call, vector, segment, kPlaneThreads);
-  while (plan && segment > 4 && plan->geometry.blocks < std::int64_t{16} * gpu.multiprocessors) {
-    segment /= 2;
-    plan = planes_plan(call, vector, segment, kPlaneThreads);
+bool has_contiguous_rows(const Call& call) {
+  const std::vector<Argument> arguments = arguments_of(call);
+  return call.x.descriptor.rank() == 4 && std::all_of(arguments.begin(), arguments.end(), [](const Argument& argument) {
+           return argument.tensor == nullptr || argument.tensor->strides()[3] == 1 || argument.tensor->shape()[3] == 1;
+         });
+}
+
+Plan walking_plan(const Call& call, const Walk& walk, int segment, int threads) {
+  const Dims& shape = call.x.shape();
+  const bool lrn = call.across == Across::Channels;
+  Plan plan = tuned_plan(call, lrn ? Kernel::Planes : Kernel::Strips);
+  plan.positions.resize(2);
+  plan.walk = walk;
+  const std::int64_t images = lrn ? plan.positions[1].size : shape[0] * shape[1];
+  const std::int64_t steps = lrn ? shape[1] : shape[2];
+  const std::int64_t places = lrn ? plan.positions[0].size : shape[3];
+  plan.segment = static_cast<int>(ceil_div(steps, ceil_div<std::int64_t>(steps, segment)));
+  const std::int64_t groups =
+      images * ceil_div<std::int64_t>(steps, plan.segment) * ceil_div<std::int64_t>(places, walk.width());
+  plan.geometry = {ceil_div<std::int64_t>(groups * walk.lanes, threads), threads, 1,
+                   threads / walk.lanes * walk.shared_bytes()};
+  return plan;
+}
+
+/// Short segments read and compute more of their neighbours' steps again, but keep more of the GPU busy.
+Plan choose_segment(const Call& call, const Walk& walk, int longest, const Capabilities& gpu) {
+  const int threads = walk.lanes == 1 ? 128 : std::max(walk.lanes, 64);
+  const std::int64_t enough_blocks = std::int64_t{640} * gpu.multiprocessors / threads;
+  Plan plan = walking_plan(call, walk, longest, threads);
+  for (int segment = longest / 2; segment >= 3 && plan.geometry.blocks < enough_blocks; segment /= 2) {
+    plan = walking_plan(call, walk, segment, threads);
   }
   return plan;
 }
 
+// Forward has arithmetic to spare, and is fastest in short segments: the blocks in flight then cover one compact range
+// of memory. Backward is bound by its instructions, and wants long ones.
+
+std::optional<Plan> choose_strips(const Call& call, const Capabilities& gpu) {
+  if (!has_contiguous_rows(call)) return std::nullopt;
+  const Walk walk = divisive_walk(size_of(call.x.type), radius_of(call), call.means.has_value(), call.dy.has_value());
+  const int forward_rows = call.x.type == DataType::Half || call.means ? 32 : 8;
+  return choose_segment(call, walk, call.dy ? 256 : forward_rows, gpu);
+}
+
+std::optional<Plan> choose_planes(const Call& call, const Capabilities& gpu) {
+  const Plan axes = tuned_plan(call, Kernel::Planes);
+  if (!is_contiguous(axes.positions[0]) || axes.positions.size() > 2) return std::nullopt;
+  const std::int64_t places = axes.positions[0].size;
+  const auto walk_of = [&](int lanes) {
+    return lrn_walk(lanes, size_of(call.x.type), axes.radius, call.dy.has_value());
+  };
+  const Loop images = axes.positions.size() > 1 ? axes.positions[1] : Loop{};
+  if (places % 4 == 0 && runs_are_aligned(lrn_pointers(call), {axes.channels, images}, call.x.type, 4)) {
+    return choose_segment(call, walk_of(1), call.dy ? 64 : 8, gpu);
+  }
+  // The widest strips are the fastest, as long as few of their lanes are idle.
+  const bool fills_blocks = places * 10 >= round_up<std::int64_t>(places, walk_of(128).width()) * 9;
+  const int narrow_lanes = places > 128 ? kWarp : 16;
+  const int forward_channels = call.x.type == DataType::Half ? 12 : 8;
+  return choose_segment(call, walk_of(fills_blocks ? 128 : narrow_lanes), call.dy ? 128 : forward_channels, gpu);
+}
+
 std::optional<Plan> choose_tuned(const Call& call, const Capabilities& gpu) {
-  if (call.across == Across::Channels) {
-    std::optional<Plan> pixels = pixels_plan(call);
-    return pixels ? pixels : choose_planes(call, gpu);
-  }
-  // Blocks that share a multiprocessor hide each other's loads. Wide planes must do with fewer of them.
-  for (int blocks = call.dy ? 2 : 6; blocks >= 1; blocks /= 2) {
-    std::optional<Plan> plan = bands_plan(call, shared_bytes_each(gpu, blocks), call.dy ? 2 * kThreads : kThreads);
-    if (plan) return plan;
-  }
-  return std::nullopt;
+  if (call.across == Across::Space) return choose_strips(call, gpu);
+  std::optional<Plan> pixels = pixels_plan(call);
+  return pixels ? pixels : choose_planes(call, gpu);
 }
 
 }  // namespace
@@ -93,61 +141,6 @@ std::optional<Plan> choose_tuned(const Call& call, const Capabilities& gpu) {
 double weight_of_squares(const Call& call) {
   const int axes = call.across == Across::Channels ? 1 : call.x.descriptor.rank() - 2;
   return call.lrn.alpha() / std::pow(call.lrn.window(), axes);
-}
-
-std::optional<Plan> planes_plan(const Call& call, int vector, int segment, int threads) {
-  Plan plan = tuned_plan(call, Kernel::Planes);
-  if (!is_contiguous(plan.positions[0]) || plan.positions.size() > 2) return std::nullopt;
-  plan.positions.resize(2);
-  plan.strip = strip_shape(lrn_pointers(call), {plan.channels, plan.positions[1]}, plan.positions[0].size, call.x.type,
-                           vector);
-  const std::int64_t segments = ceil_div<std::int64_t>(plan.channels.size, segment);
-  plan.segment = static_cast<int>(ceil_div(plan.channels.size, segments));
-  const std::int64_t lanes = plan.strip.strips_in(plan.positions[0].size) * plan.strip.lanes() *
-                             ceil_div<std::int64_t>(plan.channels.size, plan.segment) * plan.positions[1].size;
-  plan.geometry = {ceil_div<std::int64_t>(lanes, threads), threads};
-  return plan;
-}
-
-std::optional<Plan> bands_plan(const Call& call, int shared_bytes, int threads) {
-  if (call.x.descriptor.rank() != 4) return std::nullopt;
-  for (const Argument& argument : arguments_of(call)) {
-    if (argument.tensor != nullptr && !argument.tensor->descriptor.is_dense(Layout::RowMajor)) return std::nullopt;
-  }
-  Plan plan = tuned_plan(call, Kernel::Bands);
-  const Dims& shape = call.x.shape();
-  const std::int64_t height = shape[2];
-  const std::int64_t width = shape[3];
-  const int element = size_of(call.x.type);
-  const int tensors = 2 + (call.means ? 1 : 0) + (call.dy ? 1 : 0) + (call.dmeans ? 1 : 0);
-  const int bytes_per_element = tensors * element + (call.dy ? 8 : 0);  // Backward keeps two floats.
-  const int slack = 2 * widest_vector(call);
-  const std::int64_t rows_that_fit = (shared_bytes / bytes_per_element - slack) / width;
-
-  std::int64_t staged_rows = 0;
-  if (rows_that_fit >= height) {
-    plan.band_rows = static_cast<int>(height);
-    // Several small planes make a block's work worth its start.
-    plan.planes = static_cast<int>(std::clamp<std::int64_t>(threads * 32 / (height * width), 1, rows_that_fit / height));
-    staged_rows = height * plan.planes;
-  } else {
-    const int halo = 2 * plan.radius * (call.dy ? 2 : 1);
-    if (rows_that_fit < halo + 2) return std::nullopt;
-    plan.band_rows = static_cast<int>(ceil_div(height, ceil_div(height, rows_that_fit - halo)));
-    staged_rows = plan.band_rows + halo;
-  }
-  plan.area_size = round_up(static_cast<int>(staged_rows * width) + slack / 2, slack / 2);
-
-  // A thread walks down a column. Narrow planes are cut into several segments to occupy the block.
-  const std::int64_t columns = width * plan.planes;
-  const std::int64_t segments = std::clamp<std::int64_t>(threads / columns, 1, ceil_div(plan.band_rows, 4));
-  plan.segment = static_cast<int>(ceil_div<std::int64_t>(plan.band_rows, segments));
-  const std::int64_t walks = columns * segments;
-  const std::int64_t rounds = ceil_div<std::int64_t>(walks, threads);
-  const std::int64_t bands = ceil_div<std::int64_t>(height, plan.band_rows);
-  plan.geometry = {ceil_div<std::int64_t>(shape[0] * shape[1], plan.planes) * bands,
-                   round_up(static_cast<int>(ceil_div(walks, rounds)), kWarp), 1, plan.area_size * bytes_per_element};
-  return plan;
 }
 
 Plan choose_plan(const Call& call, const Capabilities& gpu) {

@@ -3,13 +3,12 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <vector>
 
 #include "csl/core/axes.hpp"
 #include "csl/core/geometry.hpp"
-#include "csl/core/strip_shape.hpp"
 #include "csl/core/validate.hpp"
+#include "csl/normalization/walk.hpp"
 #include "dnncuda/csl/normalization_call.hpp"
 
 namespace dnncuda::csl::normalization {
@@ -20,7 +19,7 @@ using Call = detail::NormalizationCall;
 enum class Kernel : std::uint8_t {
   Planes,   ///< LRN with contiguous positions (NCHW): a lane walks down the channels, the window in its registers.
   Pixels,   ///< LRN with contiguous channels (NHWC): a lane takes one vector of channels.
-  Bands,    ///< Divisive normalization of dense 2D planes: a band of rows passes through shared memory.
+  Strips,   ///< Divisive normalization of 2D planes with contiguous rows: a lane walks down a few columns.
   General,  ///< Any strides and window, in place, and double.
 };
 
@@ -31,19 +30,12 @@ struct Plan {
   /// Planes, Pixels: the loops over all axes but C. Operand 0 is the output, 1 is x, and 2 is dy (or x again).
   std::vector<Loop> positions;
   Loop channels;
-  StripShape strip;    ///< Planes.
-  int segment = 0;     ///< Planes: channels to a lane. Bands: rows to a thread.
-  int band_rows = 0;   ///< Bands: rows of a plane to a block.
-  int planes = 1;      ///< Bands: planes to a block; 1 unless they are whole.
-  int area_size = 0;   ///< Bands: elements in each staged tensor's part of shared memory.
+  Walk walk{};      ///< Planes, Strips.
+  int segment = 0;  ///< Planes, Strips: the channels or rows that a group of lanes writes.
   std::size_t workspace_bytes = 0;
 };
 
 Plan choose_plan(const Call& call, const Capabilities& gpu);
-
-// The plans that choose_plan picks from, with its choices as arguments. Empty if the kernel cannot take the call.
-std::optional<Plan> planes_plan(const Call& call, int vector, int segment, int threads);
-std::optional<Plan> bands_plan(const Call& call, int shared_bytes, int threads);
 
 /// The window's reach behind an element and ahead of it.
 inline int reach_behind(const LrnDescriptor& lrn) { return (lrn.window() - 1) / 2; }
@@ -61,7 +53,7 @@ void run(const Context& context, const Call& call, const Plan& plan, Blend blend
 
 void launch_planes(const Context& context, const Call& call, const Plan& plan, Blend blend);
 void launch_pixels(const Context& context, const Call& call, const Plan& plan, Blend blend);
-void launch_bands(const Context& context, const Call& call, const Plan& plan, Blend blend);
+void launch_strips(const Context& context, const Call& call, const Plan& plan, Blend blend);
 void launch_general(const Context& context, const Call& call, const Plan& plan, Blend blend);
 
 }  // namespace dnncuda::csl::normalization

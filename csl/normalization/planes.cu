@@ -1,7 +1,5 @@
-// LRN over NCHW. A lane keeps a few positions and walks down a segment of the channels, with the window in a ring of
-// registers. The walk is unrolled by the ring's size, so that every register index is a constant.
-#include "csl/kernel/strip.cuh"
-#include "csl/normalization/math.cuh"
+// LRN over NCHW. A lane keeps a few positions and walks down a segment of the channels.
+#include "csl/normalization/walk.cuh"
 
 namespace dnncuda::csl::normalization {
 namespace {
@@ -9,137 +7,153 @@ namespace {
 template <class T>
 struct PlaneParams {
   Formula formula;
-  T* out;
-  const T* in[2];  ///< x and dy.
-  Bounds<T> bounds[3];
-  std::int64_t channel_stride[3];
-  std::int64_t image_stride[3];
-  std::int64_t images;
-  std::int64_t positions;
-  Divisor strips;
-  Divisor segments;
-  int channels;
-  int segment;
+  WalkGrid grid;
+  T* data[3];  ///< The output, x and dy.
+  const T* end[3];
+  Loop channels;
+  Loop images;
 };
 
-template <class T, int N, bool Shifted, int Radius, bool Full, bool Backward>
-__global__ void __launch_bounds__(256) lrn_planes(const PlaneParams<T> p) {
-  using Lanes = Strip<T, N, Shifted>;
-  using Vector = Pack<T, N>;
+/// How a group of lanes moves its strip of planes that start anywhere. `start` is each operand's first plane.
+template <class T, int Lanes, int N, int Radius, bool Backward>
+class StripIo {
+ public:
+  static constexpr Walk kWalk = lrn_walk(Lanes, sizeof(T), Radius, Backward);
+
+  __device__ __forceinline__ StripIo(const PlaneParams<T>& p, T* const (&start)[3], int count, int turns)
+      : readers_{reader(p, 1, start[1], count, turns), reader(p, 2, start[2], count, turns)},
+        writer_(start[0], p.channels.stride[0], count) {}
+
+  __device__ __forceinline__ void request(int input, int slot, bool present) {
+    readers_[input].request(memory().input[input][slot].data, present);
+  }
+  __device__ __forceinline__ void read(int input, int slot, float (&values)[N]) {
+    const T* run = readers_[input].take(memory().input[input][slot].data) + threadIdx.x % Lanes;
+#pragma unroll
+    for (int i = 0; i < N; ++i) values[i] = static_cast<float>(run[i * Lanes]);
+  }
+  __device__ __forceinline__ void write(float (&values)[N], Scales scales, bool present) {
+    writer_.template put<Lanes>(memory().output[0].run.data, threadIdx.x % Lanes, values, scales, present);
+  }
+
+ private:
+  using Memory = Buffers<T, kWalk.span(), kWalk.ring(), kWalk.inputs, 1>;
+  using Reader = RunReader<T, Lanes, kWalk.width()>;
+  static_assert(sizeof(Memory) == kWalk.shared_bytes());
+
+  __device__ __forceinline__ static Memory& memory() { return Memory::template of_group<Lanes>(); }
+
+  __device__ __forceinline__ static Reader reader(const PlaneParams<T>& p, int operand, const T* start, int count,
+                                                  int turns) {
+    const std::int64_t stride = p.channels.stride[operand];
+    const bool near_end = start + (turns + kWalk.ring()) * stride + count + kVectorOf<T> > p.end[operand];
+    return {start, stride, count, near_end ? Behind::Zeros : Behind::Anything};
+  }
+
+  Reader readers_[2];
+  RunWriter<T, Lanes> writer_;
+};
+
+/// Where all planes are aligned, a lane moves one vector of its own.
+template <class T, int N, int Radius, bool Backward>
+class StripIo<T, 1, N, Radius, Backward> {
+ public:
+  static constexpr Walk kWalk = lrn_walk(1, sizeof(T), Radius, Backward);
+
+  __device__ __forceinline__ StripIo(const PlaneParams<T>& p, T* const (&start)[3], int /*count*/, int /*turns*/)
+      : p_(p), next_{start[0], start[1], start[2]} {}
+
+  __device__ __forceinline__ void request(int input, int slot, bool present) {
+    start_copy_or_zeros<sizeof(T) * N>(buffer(input, slot), next_[input + 1], present);
+    next_[input + 1] += p_.channels.stride[input + 1];
+  }
+  __device__ __forceinline__ void read(int input, int slot, float (&values)[N]) const {
+    const auto vector = Pack<T, N>::load(buffer(input, slot));
+#pragma unroll
+    for (int i = 0; i < N; ++i) values[i] = vector[i];
+  }
+  __device__ __forceinline__ void write(float (&values)[N], Scales scales, bool present) {
+    if (present) scales.store(next_[0], values);
+    next_[0] += p_.channels.stride[0];
+  }
+
+ private:
+  __device__ __forceinline__ static T* buffer(int input, int slot) {
+    // A warp's vectors lie side by side: scattered ones would be fetched in half sectors, at 70% of the speed.
+    T* of_warp = reinterpret_cast<T*>(dynamic_shared_memory() + threadIdx.x / kWarp * kWarp * kWalk.shared_bytes());
+    return of_warp + ((input * kWalk.ring() + slot) * kWarp + threadIdx.x % kWarp) * N;
+  }
+
+  const PlaneParams<T>& p_;
+  T* next_[3];
+};
+
+template <class T, int Lanes, int Radius, bool Full, bool Backward>
+__global__ void __launch_bounds__(256) lrn_planes(const __grid_constant__ PlaneParams<T> p) {
+  constexpr int N = lrn_walk(Lanes, sizeof(T), Radius, Backward).per_lane;
+  using Io = StripIo<T, Lanes, N, Radius, Backward>;
   constexpr int kRing = 2 * Radius + 1;
-  constexpr int kInputs = Backward ? 2 : 1;
-  constexpr int kLag = Backward ? 2 * Radius : Radius;  // From the channel just read to the one written.
-
-  std::int64_t image = flat_thread_index() / Lanes::kLanes;
-  const std::int64_t position = p.strips.take(image) * Lanes::kWidth;
-  const int first = static_cast<int>(p.segments.take(image)) * p.segment;
-  const int end = min(first + p.segment, p.channels);
-  const Lanes strip(p.positions - position);
-  await_previous_kernel();
-  if (image >= p.images) return;
-
-  // With x[c] comes dy[c - Radius], whose window x[c] completes.
-  const auto plane = [&](int input, int step) {
-    return p.in[input] + image * p.image_stride[input + 1] + position +
-           (step - input * Radius) * p.channel_stride[input + 1];
+  constexpr int kLag = lag_of(Radius, Backward);
+  const Share<Lanes, Io::kWalk.width(), kLag> share(p.grid);
+  const auto plane = [&](int operand, int channel) {
+    return p.data[operand] + share.image * p.images.stride[operand] + share.place +
+           channel * p.channels.stride[operand];
   };
-  Vector next[kRing][kInputs];
-  const auto fetch = [&](int base) {
-#pragma unroll
-    for (int slot = 0; slot < kRing; ++slot) {
-#pragma unroll
-      for (int input = 0; input < kInputs; ++input) {
-        const int channel = base + slot - input * Radius;
-        const int reach = kLag - input * Radius;
-        const bool needed = channel >= max(first - reach, 0) && channel < min(end + reach, p.channels);
-        next[slot][input] = needed ? strip.fetch(plane(input, base + slot), p.bounds[input + 1]) : Vector::zeros();
-      }
-    }
+  // With x[c] comes dy[c - Radius], whose window x[c] completes.
+  Io io(p, {plane(0, share.first), plane(1, share.start()), plane(2, share.start() - Radius)}, share.count,
+        share.length);
+  const auto request = [&](int slot, int turn) {
+    io.request(0, slot, share.has(share.start() + turn));
+    if constexpr (Backward) io.request(1, slot, share.has(share.start() + turn - Radius));
   };
 
   float x[kRing][N] = {};
   Gradient gradients[kRing][N] = {};
-  fetch(first - kLag);
-  for (int base = first - kLag; base < end + kLag; base += kRing) {
-    Vector current[kRing][kInputs];
-#pragma unroll
-    for (int slot = 0; slot < kRing; ++slot) {
-#pragma unroll
-      for (int input = 0; input < kInputs; ++input) current[slot][input] = next[slot][input];
-    }
-    fetch(base + kRing);
+  await_previous_kernel();
+  walk<Lanes, kRing>(share.length, request, [&](int slot, int turn) {
+    const auto back = [slot](int turns) { return earlier<kRing>(slot, turns); };
+    float dy[N];
+    io.read(0, slot, x[slot]);
+    if constexpr (Backward) io.read(1, slot, dy);
+    if (turn < (share.lead > 0 ? 2 * Radius : Radius)) return;
 
+    float results[N];
 #pragma unroll
-    for (int slot = 0; slot < kRing; ++slot) {
-      const int step = base + slot;
-      if (step >= end + kLag) break;
-      const auto back = [slot](int steps) { return (slot + kRing - steps) % kRing; };
-      const Vector fresh = strip.align(current[slot][0], plane(0, step));
-#pragma unroll
-      for (int i = 0; i < N; ++i) x[slot][i] = fresh[i];
-      if (step < first - kLag + 2 * Radius) continue;
-
-      float squares[N] = {};
-#pragma unroll
-      for (int distance = -Radius; distance <= Radius; ++distance) {
-        if (!p.formula.template covers<Full>(distance)) continue;
-#pragma unroll
-        for (int i = 0; i < N; ++i) squares[i] += x[back(Radius - distance)][i] * x[back(Radius - distance)][i];
-      }
-      float results[N];
+    for (int i = 0; i < N; ++i) {
+      const float centre = x[back(Radius)][i];
+      const float squares = p.formula.template sum<Radius, Full>(
+          centre * centre, [&](int distance) { return x[back(Radius - distance)][i] * x[back(Radius - distance)][i]; });
       if constexpr (Backward) {
-        const Vector dy = strip.align(current[slot][1], plane(1, step));
-#pragma unroll
-        for (int i = 0; i < N; ++i) gradients[slot][i] = p.formula.gradient(squares[i], x[back(Radius)][i], dy[i]);
-        if (step < first + kLag) continue;
-        float spread[N] = {};
-#pragma unroll
-        for (int distance = -Radius; distance <= Radius; ++distance) {
-          if (!p.formula.template covers<Full>(-distance)) continue;
-#pragma unroll
-          for (int i = 0; i < N; ++i) spread[i] += gradients[back(Radius - distance)][i].spread;
-        }
-#pragma unroll
-        for (int i = 0; i < N; ++i) results[i] = gradients[back(Radius)][i].direct + x[back(kLag)][i] * spread[i];
+        gradients[slot][i] = p.formula.gradient(squares, centre, dy[i]);
       } else {
-#pragma unroll
-        for (int i = 0; i < N; ++i) results[i] = x[back(Radius)][i] * p.formula.factor(squares[i]);
+        results[i] = centre * p.formula.factor(squares);
       }
-      T* out = p.out + image * p.image_stride[0] + position + (step - kLag) * p.channel_stride[0];
-      strip.store(out, results, p.formula.prior_scale, p.bounds[0]);
     }
-  }
+    if constexpr (Backward) {
+      if (turn < share.lead + kLag) return;
+#pragma unroll
+      for (int i = 0; i < N; ++i) {
+        const Gradient own = gradients[back(Radius)][i];
+        const float spread = p.formula.template sum<Radius, Full>(
+            own.spread, [&](int distance) { return gradients[back(Radius + distance)][i].spread; });
+        results[i] = own.direct + x[back(kLag)][i] * spread;
+      }
+    }
+    io.write(results, p.formula.scales, share.has(share.start() + turn - kLag));
+  });
 }
 
 template <class T>
 PlaneParams<T> params_of(const Call& call, const Plan& plan, Blend blend) {
-  PlaneParams<T> params{Formula(call, blend), static_cast<T*>(call.out.data)};
-  const AnyTensor* operands[3] = {&call.out, &call.x, call.dy ? &*call.dy : &call.x};
-  for (int i = 0; i < 3; ++i) {
-    if (i > 0) params.in[i - 1] = static_cast<const T*>(operands[i]->data);
-    params.bounds[i] = bounds_of<T>(operands[i]->data, operands[i]->descriptor.extent());
-    params.channel_stride[i] = plan.channels.stride[i];
-    params.image_stride[i] = plan.positions[1].stride[i];
-  }
-  params.images = plan.positions[1].size;
-  params.positions = plan.positions[0].size;
-  params.strips = Divisor(plan.strip.strips_in(params.positions));
-  params.channels = static_cast<int>(plan.channels.size);
-  params.segment = plan.segment;
-  params.segments = Divisor(ceil_div(params.channels, params.segment));
-  return params;
-}
-
-template <class T, int Radius, bool Full, bool Backward>
-void launch_for_strip(const Context& context, const Plan& plan, const PlaneParams<T>& params) {
-  const auto start = [&](auto kernel) { launch(context, plan.geometry, kernel, params); };
-  if (plan.strip.kind == StripKind::Scalar) return start(lrn_planes<T, 1, false, Radius, Full, Backward>);
-  // The rings of eight halves to a lane fit the registers only for the smaller window.
-  constexpr int kWidest = Radius == 2 ? kVectorOf<T> : 4;
-  with_constant<4, kWidest>(plan.strip.vector, [&](auto vector) {
-    if (plan.strip.kind == StripKind::Shifted) return start(lrn_planes<T, vector(), true, Radius, Full, Backward>);
-    start(lrn_planes<T, vector(), false, Radius, Full, Backward>);
-  });
+  const AnyTensor& dy = call.dy ? *call.dy : call.x;
+  const auto begin = [](const AnyTensor& tensor) { return static_cast<T*>(tensor.data); };
+  const auto end = [&](const AnyTensor& tensor) { return begin(tensor) + tensor.descriptor.extent(); };
+  return {Formula(call, blend),
+          WalkGrid(plan, plan.positions[1].size, plan.channels.size, plan.positions[0].size),
+          {begin(call.out), begin(call.x), begin(dy)},
+          {end(call.out), end(call.x), end(dy)},
+          plan.channels,
+          plan.positions[1]};
 }
 
 }  // namespace
@@ -147,9 +161,12 @@ void launch_for_strip(const Context& context, const Plan& plan, const PlaneParam
 void launch_planes(const Context& context, const Call& call, const Plan& plan, Blend blend) {
   with_type_and_window(call, plan, [&](auto element, auto radius, auto full) {
     using T = decltype(element);
-    const PlaneParams<T> params = params_of<T>(call, plan, blend);
-    if (call.dy) return launch_for_strip<T, radius(), full(), true>(context, plan, params);
-    launch_for_strip<T, radius(), full(), false>(context, plan, params);
+    with_constant<1, 16, 32, 128>(plan.walk.lanes, [&](auto lanes) {
+      with_constant<0, 1>(call.dy ? 1 : 0, [&](auto backward) {
+        launch(context, plan.geometry, lrn_planes<T, lanes(), radius(), full(), backward() == 1>,
+               params_of<T>(call, plan, blend));
+      });
+    });
   });
 }
 

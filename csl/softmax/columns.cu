@@ -1,5 +1,5 @@
-// A strided axis. Threads lie along the contiguous positions in x and share the axis in y, each with a few planes in
-// registers. An axis too long for that is taken in chunks, all but the last of which are read twice.
+// A strided axis. A thread keeps a few neighbouring positions of many planes in registers. A long axis is shared among
+// the threads in y, and one too long even for that is taken in chunks, all but the last of which are read twice.
 #include "csl/kernel/staging.cuh"
 #include "csl/kernel/strip.cuh"
 #include "csl/softmax/math.cuh"
@@ -11,13 +11,11 @@ template <class T>
 struct ColumnParams {
   T* out;
   const T* in[2];
-  Bounds<T> bounds[3];
-  std::int64_t axis_stride[3];
-  std::int64_t outer_stride[3];
-  std::int64_t outer;
+  const T* end[3];
+  Loop axis;
+  Loop outer;
   std::int64_t positions;
   Divisor strips;
-  int length;
   Options options;
 };
 
@@ -25,106 +23,138 @@ struct ColumnParams {
 template <class Math, int N>
 __device__ __forceinline__ void merge_groups(typename Math::Stat (&stats)[N]) {
   const int groups = static_cast<int>(blockDim.y);
-  const auto slot = [](int group, int i) -> typename Math::Stat& {
-    return reinterpret_cast<typename Math::Stat*>(dynamic_shared_memory())[(group * N + i) * blockDim.x + threadIdx.x];
-  };
+  const int columns = static_cast<int>(blockDim.x);
+  auto* own = reinterpret_cast<typename Math::Stat*>(dynamic_shared_memory()) + threadIdx.x;
 #pragma unroll
-  for (int i = 0; i < N; ++i) slot(threadIdx.y, i) = stats[i];
+  for (int i = 0; i < N; ++i) own[(threadIdx.y * N + i) * columns] = stats[i];
   __syncthreads();
+#pragma unroll 1
   for (int i = static_cast<int>(threadIdx.y); i < N; i += groups) {
-    auto stat = slot(0, i);
-#pragma unroll 4
-    for (int group = 1; group < groups; ++group) stat = Math::merge(stat, slot(group, i));
-    slot(0, i) = stat;
+    auto stat = own[i * columns];
+#pragma unroll 2
+    for (int group = 1; group < groups; ++group) stat = Math::merge(stat, own[(group * N + i) * columns]);
+    own[i * columns] = stat;
   }
   __syncthreads();
 #pragma unroll
-  for (int i = 0; i < N; ++i) stats[i] = slot(0, i);
+  for (int i = 0; i < N; ++i) stats[i] = own[i * columns];
 }
 
-template <class Math, class T, int N, bool Shifted, int PerThread>
-__global__ void __launch_bounds__(512) softmax_columns(const ColumnParams<T> p) {
+/// A thread's positions in `Planes` neighbouring planes.
+template <class Math, class T, int N, bool Shifted, int Planes>
+class Chunk {
+ public:
   using Lanes = Strip<T, N, Shifted>;
-  using Plane = Fragment<Math, T, N>;
-  std::int64_t outer = flat_thread_index() / Lanes::kLanes;
-  const std::int64_t position = p.strips.take(outer) * Lanes::kWidth;
-  const Lanes strip(p.positions - position);
-  const int length = outer < p.outer ? p.length : 0;
-  const int groups = static_cast<int>(blockDim.y);
-  const int chunk_size = groups * PerThread;
-  const auto offset = [&](int operand, int plane) {
-    return outer * p.outer_stride[operand] + position + plane * p.axis_stride[operand];
-  };
 
-  Plane planes[PerThread];
-  const auto load = [&](int first) {
+  __device__ __forceinline__ explicit Chunk(const ColumnParams<T>& params)
+      : p_(params),
+        outer_(flat_thread_index() / Lanes::kLanes),
+        position_(p_.strips.take(outer_) * Lanes::kWidth),
+        strip_(p_.positions - position_) {}
+
+  __device__ __forceinline__ int length() const { return outer_ < p_.outer.size ? static_cast<int>(p_.axis.size) : 0; }
+
+  __device__ __forceinline__ void load(int first) {
+    first_ = first;
+    const int count = length() - first;
 #pragma unroll
-    for (int k = 0; k < PerThread; ++k) {
-      planes[k] = Plane::filler();
-      if (first + k >= length) continue;
+    for (int i = 0; i < Math::kInputs; ++i) {
+      const T* from = p_.in[i] + offset(i + 1);
 #pragma unroll
-      for (int i = 0; i < Math::kInputs; ++i) {
-        planes[k].input[i] = strip.fetch(p.in[i] + offset(i + 1, first + k), p.bounds[i + 1]);
+      for (int k = 0; k < Planes; ++k, from += p_.axis.stride[i + 1]) {
+        planes_[k].input[i] = k < count ? strip_.fetch(from, p_.end[i + 1]) : Math::template filler<Pack<T, N>>();
       }
     }
 #pragma unroll
-    for (int k = 0; k < PerThread; ++k) {
+    for (int i = 0; i < Math::kInputs; ++i) {
+      const T* from = p_.in[i] + offset(i + 1);
 #pragma unroll
-      for (int i = 0; i < Math::kInputs; ++i) {
-        planes[k].input[i] = strip.align(planes[k].input[i], p.in[i] + offset(i + 1, first + k));
+      for (int k = 0; k < Planes; ++k, from += p_.axis.stride[i + 1]) {
+        planes_[k].input[i] = strip_.align(planes_[k].input[i], from);
       }
     }
-  };
+  }
+
+  __device__ __forceinline__ typename Math::Stat stat(int position) const {
+    return Math::template stat_of<Planes>(p_.options, [&](int k) { return planes_[k](position); });
+  }
+
+  __device__ __forceinline__ void forget_derived_values() {
+#pragma unroll
+    for (auto& plane : planes_) plane.forget_derived_values();
+  }
+
+  __device__ __forceinline__ void store(const typename Math::Stat (&stats)[N]) const {
+    // The usual call has its own copy of the loop, free of tests.
+    if (p_.options.log || p_.options.prior_scale != 0) return store_with(stats, p_.options);
+    store_with(stats, {false, p_.options.result_scale, 0});
+  }
+
+ private:
+  __device__ __forceinline__ std::int64_t offset(int operand) const {
+    return outer_ * p_.outer.stride[operand] + position_ + first_ * p_.axis.stride[operand];
+  }
+
+  __device__ __forceinline__ void store_with(const typename Math::Stat (&stats)[N], Options options) const {
+    typename Math::Stat finished[N];
+#pragma unroll
+    for (int i = 0; i < N; ++i) finished[i] = Math::finish(stats[i], options);
+    const int count = length() - first_;
+    T* to = p_.out + offset(0);
+#pragma unroll
+    for (int k = 0; k < Planes; ++k, to += p_.axis.stride[0]) {
+      float results[N];
+      map_elements<Math>(results, options, [&](int i) { return finished[i]; }, planes_[k]);
+      if (k < count) strip_.store(to, results, options.prior_scale, p_.end[0]);
+    }
+  }
+
+  const ColumnParams<T>& p_;
+  std::int64_t outer_;
+  std::int64_t position_;
+  Lanes strip_;
+  int first_ = 0;
+  Fragment<Math, T, N> planes_[Planes];
+};
+
+template <class Math, class T, int N, bool Shifted, int Planes, Sharing How>
+__global__ void __launch_bounds__(512) softmax_columns(const __grid_constant__ ColumnParams<T> p) {
+  Chunk<Math, T, N, Shifted, Planes> chunk(p);
+  const int chunk_size = static_cast<int>(blockDim.y) * Planes;
+  int first = How == Sharing::None ? 0 : static_cast<int>(threadIdx.y) * Planes;
   await_previous_kernel();
 
   typename Math::Stat stats[N];
+  chunk.load(first);
 #pragma unroll
-  for (auto& stat : stats) stat = Math::empty();
-  int first = static_cast<int>(threadIdx.y) * PerThread;
-  for (;; first += chunk_size) {
-    load(first);
+  for (int i = 0; i < N; ++i) stats[i] = chunk.stat(i);
+  while (How == Sharing::Chunks && first + chunk_size < chunk.length()) {
+    chunk.load(first += chunk_size);
 #pragma unroll
-    for (int i = 0; i < N; ++i) {
-      Math::template gather<PerThread>(stats[i], p.options, [&](int k) { return planes[k](i); });
-    }
-    if (first + chunk_size >= length) break;
+    for (int i = 0; i < N; ++i) stats[i] = Math::merge(stats[i], chunk.stat(i));
   }
-  if (groups > 1) merge_groups<Math>(stats);
-#pragma unroll
-  for (auto& stat : stats) stat = Math::finish(stat, p.options);
-
+  if (How != Sharing::None) {
+    merge_groups<Math>(stats);
+    chunk.forget_derived_values();
+  }
   while (true) {
-#pragma unroll
-    for (int k = 0; k < PerThread; ++k) {
-      if (first + k >= length) break;
-      float results[N];
-      planes[k].forget_derived_values();
-      map_elements<Math>(results, p.options, [&](int i) { return stats[i]; }, planes[k]);
-      strip.store(p.out + offset(0, first + k), results, p.options.prior_scale, p.bounds[0]);
-    }
-    first -= chunk_size;
-    if (first < 0) break;
-    load(first);
+    chunk.store(stats);
+    if (How != Sharing::Chunks || first < chunk_size) break;
+    chunk.load(first -= chunk_size);
   }
 }
 
 template <class T>
 ColumnParams<T> params_of(const Problem& problem, const Plan& plan) {
-  const Loop outer = problem.kept.size() > 1 ? problem.kept[1] : Loop{};
-  ColumnParams<T> params{};
-  params.out = static_cast<T*>(problem.data[0]);
-  for (int i = 0; i < 3; ++i) {
-    if (i > 0) params.in[i - 1] = static_cast<const T*>(problem.data[i]);
-    params.bounds[i] = bounds_of<T>(problem.data[i], problem.extent[i]);
-    params.axis_stride[i] = problem.reduced[0].stride[i];
-    params.outer_stride[i] = outer.stride[i];
-  }
-  params.outer = outer.size;
-  params.positions = problem.kept[0].size;
-  params.strips = Divisor(plan.strip.strips_in(params.positions));
-  params.length = static_cast<int>(problem.length);
-  params.options = options_of(problem);
-  return params;
+  const auto data = [&](int operand) { return static_cast<T*>(problem.data[operand]); };
+  return {data(0),
+          {data(1), data(2)},
+          {data(0) + problem.extent[0], data(1) + problem.extent[1], data(2) + problem.extent[2]},
+          problem.reduced[0],
+          problem.kept.size() > 1 ? problem.kept[1] : Loop{},
+          problem.kept[0].size,
+          Divisor(plan.strip.strips_in(problem.kept[0].size)),
+          options_of(problem)};
 }
 
 }  // namespace
@@ -133,15 +163,15 @@ void launch_columns(const Context& context, const Problem& problem, const Plan& 
   with_type_and_math(problem, [&](auto element, auto math) {
     using T = decltype(element);
     using Math = decltype(math);
+    constexpr int kV = kVectorOf<T>;
     const auto start = [&](auto kernel) { launch(context, plan.geometry, kernel, params_of<T>(problem, plan)); };
-    switch (plan.strip.kind) {
-      case StripKind::Scalar: return start(softmax_columns<Math, T, 1, false, 4>);
-      case StripKind::Shifted: return start(softmax_columns<Math, T, kVectorOf<T>, true, 4>);
-      case StripKind::Aligned:
-        with_constant<2, 4, 8>(plan.per_thread, [&](auto per_thread) {
-          start(softmax_columns<Math, T, kVectorOf<T>, false, per_thread()>);
-        });
-    }
+    if (plan.strip.kind == StripKind::Scalar) return start(softmax_columns<Math, T, 1, false, 8, Sharing::Chunks>);
+    if (plan.strip.kind == StripKind::Shifted) return start(softmax_columns<Math, T, 4, true, 8, Sharing::Chunks>);
+    if (plan.sharing == Sharing::Chunks) return start(softmax_columns<Math, T, 4, false, 8, Sharing::Chunks>);
+    if (plan.sharing == Sharing::Groups) return start(softmax_columns<Math, T, kV / 2, false, 16, Sharing::Groups>);
+    with_constant<2, 4, 8, 16, 24>(plan.per_thread, [&](auto planes) {
+      start(softmax_columns<Math, T, (planes() <= 4 ? kV * 2 / planes() : 2), false, planes(), Sharing::None>);
+    });
   });
 }
 

@@ -1,5 +1,5 @@
-// A row cut into parts, one to a block. A block keeps what it can of its part in shared memory and reads the rest twice.
-// The parts meet through a cluster's shared memory on Hopper, or through the workspace between two launches.
+// A row cut into parts, one to a block. A block keeps what it can of its part in shared memory and reads the rest
+// twice. The parts meet through a cluster's shared memory on Hopper, or through the workspace between two launches.
 #include "csl/kernel/staging.cuh"
 #include "csl/softmax/math.cuh"
 
@@ -95,12 +95,13 @@ __global__ void __launch_bounds__(1024) softmax_long_rows(const LongRowParams<T>
     for (int i = thread; i < params.parts; i += threads) stat = Math::merge(stat, part_stats[i]);
   } else {
     const auto gather = [&](const auto& batch, auto /*start*/) {
-      Math::template gather<kBatch * N>(stat, p.options, [&](int i) { return batch[i / N](i % N); });
+      const auto element = [&](int i) { return batch[i / N](i % N); };
+      stat = Math::merge(stat, Math::template stat_of<kBatch * N>(p.options, element));
     };
     for_batches<Math, T, N>(in, first_uncached, vectors, gather);
     finish_copies();
     for_batches<Math, T, N>(kept, thread, cached, gather);
-    Math::template gather<1>(stat, p.options, edge);
+    stat = Math::merge(stat, Math::template stat_of<1>(p.options, edge));
   }
   stat = merge_threads<Math>(stat, threads);
   if constexpr (ThisPass == Pass::Gather) {

@@ -50,14 +50,14 @@ struct Forward {
   }
 
   template <int Count, class Element>
-  __device__ __forceinline__ static void gather(Stat& stat, Options /*options*/, Element element) {
-    float max = stat.max;
+  __device__ __forceinline__ static Stat stat_of(Options /*options*/, Element element) {
+    float max = -FLT_MAX;
 #pragma unroll
     for (int i = 0; i < Count; ++i) max = fmaxf(max, element(i).x);
-    float sum = 0;
+    float sum = -0.0F;  // Adding to this is free.
 #pragma unroll
     for (int i = 0; i < Count; ++i) sum += quick_exp(element(i).x - max);
-    stat = {max, stat.sum * quick_exp(stat.max - max) + sum};
+    return {max, sum};
   }
 
   __device__ __forceinline__ static Stat merge(Stat a, Stat b) {
@@ -94,11 +94,11 @@ struct Backward {
   }
 
   template <int Count, class Element>
-  __device__ __forceinline__ static void gather(Stat& stat, Options options, Element element) {
+  __device__ __forceinline__ static Stat stat_of(Options options, Element element) {
     float sum = 0;
 #pragma unroll
     for (int i = 0; i < Count; ++i) sum += element(i).y * (options.log ? 1.0F : element(i).x);
-    stat += sum;
+    return sum;
   }
 
   __device__ __forceinline__ static Stat merge(Stat a, Stat b) { return a + b; }

@@ -42,86 +42,6 @@ Plan general_plan(const Problem& problem) {
   return plan;
 }
 
-Plan choose_long_rows(const Problem& problem, const Capabilities& gpu, std::size_t workspace_bytes) {
-  // Several blocks must share a multiprocessor, so that one loads while another reduces and stores.
-  const int cache_bytes = shared_bytes_each(gpu, 2);
-  const std::int64_t bytes = row_bytes(problem);
-  int parts = 1;
-  const auto should_halve = [&] {
-    const bool fills_gpu = problem.rows * parts >= gpu.multiprocessors;
-    return bytes / parts > (fills_gpu ? 64 << 10 : 16 << 10);
-  };
-  while (parts * 2 <= gpu.cluster_blocks && should_halve()) parts *= 2;
-
-  const bool mostly_read_twice = bytes / parts > std::int64_t{2} * cache_bytes;
-  if (mostly_read_twice && most_workspace_bytes(problem.rows, problem.length) > 0) {
-    const std::int64_t split = std::min(kMostSplitBlocks / problem.rows, ceil_div<std::int64_t>(bytes, 32 << 10));
-    const Plan plan = split_rows_plan(problem, static_cast<int>(split), 256);
-    if (plan.workspace_bytes <= workspace_bytes) return plan;
-  }
-  return long_rows_plan(problem, parts, bytes / parts > 32 << 10 ? 512 : 256, cache_bytes);
-}
-
-Plan choose_rows(const Problem& problem, const Capabilities& gpu, std::size_t workspace_bytes) {
-  const auto& step = problem.kept[0].stride;
-  const bool dense = step[0] == problem.length && step[1] == problem.length && step[2] == problem.length;
-  if (dense && problem.length <= kLongestTileRow && problem.rows >= 256) {
-    const auto rows_per_thread = static_cast<int>(std::clamp<std::int64_t>(128 / row_bytes(problem), 1, 8));
-    const bool fills_gpu = problem.rows >= std::int64_t{128} * rows_per_thread * gpu.multiprocessors;
-    return tile_plan(problem, 128, fills_gpu ? rows_per_thread : 1);
-  }
-  const std::int64_t accesses = problem.length / row_vector(problem);
-  if (accesses > kMostRowAccesses) return choose_long_rows(problem, gpu, workspace_bytes);
-
-  // With little work, latency counts: spread it over as many threads as there are.
-  int per_thread = 4;
-  const std::int64_t resident_threads = std::int64_t{gpu.multiprocessors} * 512;
-  while (per_thread > 1 && (accesses <= 8 * per_thread / 2 || problem.rows * accesses / per_thread < resident_threads)) {
-    per_thread /= 2;
-  }
-  return rows_plan(problem, per_thread, 128);
-}
-
-Plan choose_columns(const Problem& problem) {
-  int per_thread = problem.backward ? 4 : 8;
-  while (per_thread > 2 && problem.length <= per_thread / 2) per_thread /= 2;
-  const std::int64_t groups = ceil_div<std::int64_t>(problem.length, per_thread);
-  const std::int64_t lanes = std::clamp<std::int64_t>(256 / next_power_of_two(groups), 8, 128);
-  return columns_plan(problem, per_thread, static_cast<int>(lanes));
-}
-
-}  // namespace
-
-Axes resolve(Axes axes, const Dims& shape) {
-  const int rank = std::max(static_cast<int>(shape.size()), 1);
-  const Axes resolved{axes.first < 0 ? axes.first + rank : axes.first, axes.last < 0 ? axes.last + rank : axes.last};
-  if (resolved.first < 0 || resolved.first > resolved.last || resolved.last >= rank) {
-    throw BadParamError("softmax: axes " + std::to_string(axes.first) + " to " + std::to_string(axes.last) +
-                        " are no run of axes of shape " + to_string(shape));
-  }
-  return shape.empty() ? Axes{0, -1} : resolved;
-}
-
-Problem make_problem(const SoftmaxDescriptor& softmax, const AnyTensor& out, const AnyTensor& in, const AnyTensor* dy,
-                     Blend blend) {
-  const Axes axes = resolve(softmax.axes, out.shape());
-  const AnyTensor& second = dy != nullptr ? *dy : in;
-  const std::vector<const TensorDescriptor*> operands{&out.descriptor, &in.descriptor, &second.descriptor};
-  Problem problem{out.type,
-                  dy != nullptr,
-                  softmax.algorithm == SoftmaxAlgorithm::Log,
-                  blend,
-                  {out.data, in.data, second.data},
-                  {out.descriptor.extent(), in.descriptor.extent(), second.descriptor.extent()},
-                  merge_axes(operands, axes_inside(axes.first, axes.last)),
-                  merge_axes(operands, axes_outside(axes.first, axes.last, out.descriptor.rank())),
-                  1,
-                  1};
-  for (const Loop& loop : problem.kept) problem.rows *= loop.size;
-  for (const Loop& loop : problem.reduced) problem.length *= loop.size;
-  return problem;
-}
-
 Plan tile_plan(const Problem& problem, int threads, int rows_per_thread) {
   Plan plan;
   plan.kernel = Kernel::Tile;
@@ -172,23 +92,119 @@ Plan split_rows_plan(const Problem& problem, int parts, int threads) {
   return plan;
 }
 
-Plan columns_plan(const Problem& problem, int per_thread, int lanes) {
+Plan choose_long_rows(const Problem& problem, const Capabilities& gpu, std::size_t workspace_bytes) {
+  // Several blocks must share a multiprocessor, so that one loads while another reduces and stores.
+  const int cache_bytes = shared_bytes_each(gpu, 2);
+  const std::int64_t bytes = row_bytes(problem);
+  int parts = 1;
+  const auto should_halve = [&] {
+    const bool fills_gpu = problem.rows * parts >= gpu.multiprocessors;
+    return bytes / parts > (fills_gpu ? cache_bytes : 16 << 10);
+  };
+  while (parts * 2 <= gpu.cluster_blocks && should_halve()) parts *= 2;
+
+  const bool mostly_read_twice = bytes / parts > std::int64_t{2} * cache_bytes;
+  if (mostly_read_twice && most_workspace_bytes(problem.rows, problem.length) > 0) {
+    const std::int64_t split = std::min(kMostSplitBlocks / problem.rows, ceil_div<std::int64_t>(bytes, 32 << 10));
+    const Plan plan = split_rows_plan(problem, static_cast<int>(split), 256);
+    if (plan.workspace_bytes <= workspace_bytes) return plan;
+  }
+  return long_rows_plan(problem, parts, bytes / parts > 64 << 10 ? 512 : 256, cache_bytes);
+}
+
+Plan choose_rows(const Problem& problem, const Capabilities& gpu, std::size_t workspace_bytes) {
+  const auto& step = problem.kept[0].stride;
+  const bool dense = step[0] == problem.length && step[1] == problem.length && step[2] == problem.length;
+  if (dense && problem.length <= kLongestTileRow && problem.rows >= 256) {
+    const auto rows_per_thread = static_cast<int>(std::clamp<std::int64_t>(128 / row_bytes(problem), 1, 8));
+    const bool fills_gpu = problem.rows >= std::int64_t{128} * rows_per_thread * gpu.multiprocessors;
+    return tile_plan(problem, 128, fills_gpu ? rows_per_thread : 1);
+  }
+  const std::int64_t accesses = problem.length / row_vector(problem);
+  if (accesses > kMostRowAccesses) return choose_long_rows(problem, gpu, workspace_bytes);
+
+  // With little work, latency counts: spread it over as many threads as there are.
+  int per_thread = problem.backward ? 2 : 4;
+  const std::int64_t resident_threads = std::int64_t{gpu.multiprocessors} * 512;
+  while (per_thread > 1 &&
+         (accesses <= 8 * per_thread / 2 || problem.rows * accesses / per_thread < resident_threads)) {
+    per_thread /= 2;
+  }
+  return rows_plan(problem, per_thread, 128);
+}
+
+Plan columns_plan(const Problem& problem, int vector, int per_thread, int lanes) {
   const Loop outer = problem.kept.size() > 1 ? problem.kept[1] : Loop{};
+  const auto strips_of = [&](int elements) {
+    return strip_shape({problem.data[0], problem.data[1], problem.data[2]}, {problem.reduced[0], outer},
+                       problem.kept[0].size, problem.type, elements);
+  };
   Plan plan;
   plan.kernel = Kernel::Columns;
-  plan.strip = strip_shape({problem.data.begin(), problem.data.end()}, {problem.reduced[0], outer},
-                           problem.kept[0].size, problem.type, widest_vector(problem));
+  plan.strip = strips_of(vector);
+  plan.per_thread = per_thread;
+  plan.geometry.threads_x = lanes;
+  plan.sharing = problem.length <= per_thread ? Sharing::None : Sharing::Groups;
+  if (plan.strip.kind != StripKind::Aligned ||
+      problem.length > std::int64_t{per_thread} * (kMostColumnThreads / lanes)) {
+    // One kernel takes all that is odd or very long.
+    plan.strip = strips_of(4);
+    plan.per_thread = 8;
+    plan.geometry.threads_x = problem.length <= 16 ? 128 : kWarp;
+    plan.sharing = Sharing::Chunks;
+  }
   plan.vector = plan.strip.vector;
-  plan.per_thread = plan.strip.kind == StripKind::Aligned ? per_thread : 4;
-  plan.geometry.threads_x = plan.strip.kind == StripKind::Aligned ? lanes : std::max(lanes, kWarp);
   plan.geometry.threads_y = static_cast<int>(std::min<std::int64_t>(
       ceil_div<std::int64_t>(problem.length, plan.per_thread), kMostColumnThreads / plan.geometry.threads_x));
   const std::int64_t all_lanes = outer.size * plan.strip.strips_in(problem.kept[0].size) * plan.strip.lanes();
   plan.geometry.blocks = ceil_div<std::int64_t>(all_lanes, plan.geometry.threads_x);
-  if (plan.geometry.threads_y > 1) {
+  if (plan.sharing != Sharing::None) {
     plan.geometry.shared_bytes = plan.geometry.threads_x * plan.geometry.threads_y * plan.vector * kStatBytes;
   }
   return plan;
+}
+
+Plan choose_columns(const Problem& problem) {
+  // The more planes a thread holds, the fewer positions: its work for each position is then spread over more of them.
+  const int widest = widest_vector(problem);
+  if (problem.length <= 2) return columns_plan(problem, widest, 2, 128);
+  if (problem.length <= 4) return columns_plan(problem, widest / 2, 4, 128);
+  if (problem.length <= 24) return columns_plan(problem, 2, round_up(static_cast<int>(problem.length), 8), 128);
+  const std::int64_t groups = next_power_of_two(ceil_div<std::int64_t>(problem.length, 16));
+  const std::int64_t lanes = std::clamp<std::int64_t>(kMostColumnThreads / groups, 8, groups <= 2 ? 64 : 32);
+  return columns_plan(problem, widest / 2, 16, static_cast<int>(lanes));
+}
+
+}  // namespace
+
+Axes resolve(Axes axes, const Dims& shape) {
+  const int rank = std::max(static_cast<int>(shape.size()), 1);
+  const Axes resolved{axes.first < 0 ? axes.first + rank : axes.first, axes.last < 0 ? axes.last + rank : axes.last};
+  if (resolved.first < 0 || resolved.first > resolved.last || resolved.last >= rank) {
+    throw BadParamError("softmax: axes " + std::to_string(axes.first) + " to " + std::to_string(axes.last) +
+                        " are no run of axes of shape " + to_string(shape));
+  }
+  return shape.empty() ? Axes{0, -1} : resolved;
+}
+
+Problem make_problem(const SoftmaxDescriptor& softmax, const AnyTensor& out, const AnyTensor& in, const AnyTensor* dy,
+                     Blend blend) {
+  const Axes axes = resolve(softmax.axes, out.shape());
+  const AnyTensor& second = dy != nullptr ? *dy : in;
+  const std::vector<const TensorDescriptor*> operands{&out.descriptor, &in.descriptor, &second.descriptor};
+  Problem problem{out.type,
+                  dy != nullptr,
+                  softmax.algorithm == SoftmaxAlgorithm::Log,
+                  blend,
+                  {out.data, in.data, second.data},
+                  {out.descriptor.extent(), in.descriptor.extent(), second.descriptor.extent()},
+                  merge_axes(operands, axes_inside(axes.first, axes.last)),
+                  merge_axes(operands, axes_outside(axes.first, axes.last, out.descriptor.rank())),
+                  1,
+                  1};
+  for (const Loop& loop : problem.kept) problem.rows *= loop.size;
+  for (const Loop& loop : problem.reduced) problem.length *= loop.size;
+  return problem;
 }
 
 std::size_t most_workspace_bytes(std::int64_t rows, std::int64_t length) {

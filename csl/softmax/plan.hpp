@@ -43,6 +43,9 @@ enum class Kernel : std::uint8_t {
   General,    ///< Any strides, and double.
 };
 
+/// How the threads of the Columns kernel share the axis.
+enum class Sharing : std::uint8_t { None, Groups, Chunks };
+
 struct Plan {
   Kernel kernel = Kernel::General;
   Geometry geometry;
@@ -52,17 +55,11 @@ struct Plan {
   int parts = 1;       ///< LongRows, SplitRows: blocks to a row.
   int cached = 0;      ///< LongRows: accesses that a block keeps in shared memory, for each input.
   StripShape strip;    ///< Columns.
+  Sharing sharing = Sharing::None;
   std::size_t workspace_bytes = 0;
 };
 
 Plan choose_plan(const Problem& problem, const Capabilities& gpu, std::size_t workspace_bytes);
-
-// The plans that choose_plan picks from, with its choices as arguments.
-Plan tile_plan(const Problem& problem, int threads, int rows_per_thread);
-Plan rows_plan(const Problem& problem, int per_thread, int least_threads);
-Plan long_rows_plan(const Problem& problem, int parts, int threads, int cache_bytes);
-Plan split_rows_plan(const Problem& problem, int parts, int threads);
-Plan columns_plan(const Problem& problem, int per_thread, int lanes);
 
 /// Enough for any plan of this many rows of this length.
 std::size_t most_workspace_bytes(std::int64_t rows, std::int64_t length);

@@ -27,8 +27,7 @@ __global__ void __launch_bounds__(1024) softmax_rows(const RowOperands<T> p) {
   const Edge tail = lane < cut.tail ? Edge::load(in, cut.tail_start() + lane) : Edge::filler();
 
   constexpr int kBody = PerThread * N;
-  auto stat = Math::empty();
-  Math::template gather<kBody + 2>(stat, p.options, [&](int i) {
+  auto stat = Math::template stat_of<kBody + 2>(p.options, [&](int i) {
     if (i < kBody) return body[i / N](i % N);
     return i == kBody ? head(0) : tail(0);
   });

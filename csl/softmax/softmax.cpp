@@ -7,12 +7,17 @@ namespace softmax {
 
 void run(const Context& context, const Problem& problem, const Plan& plan) {
   switch (plan.kernel) {
-    case Kernel::Tile: return launch_tile(context, problem, plan);
-    case Kernel::Rows: return launch_rows(context, problem, plan);
+    case Kernel::Tile:
+      return launch_tile(context, problem, plan);
+    case Kernel::Rows:
+      return launch_rows(context, problem, plan);
     case Kernel::LongRows:
-    case Kernel::SplitRows: return launch_long_rows(context, problem, plan);
-    case Kernel::Columns: return launch_columns(context, problem, plan);
-    case Kernel::General: return launch_general(context, problem, plan);
+    case Kernel::SplitRows:
+      return launch_long_rows(context, problem, plan);
+    case Kernel::Columns:
+      return launch_columns(context, problem, plan);
+    case Kernel::General:
+      return launch_general(context, problem, plan);
   }
 }
 

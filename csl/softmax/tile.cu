@@ -41,9 +41,7 @@ __global__ void __launch_bounds__(256) softmax_tile(const TileParams<T> params) 
 #pragma unroll
     for (int i = 0; i < Capacity; ++i) row[i] = i < length ? Element::load(in, start + i) : Element::filler();
     const auto element = [&](int i) { return row[i](0); };
-    auto stat = Math::empty();
-    Math::template gather<Capacity>(stat, p.options, element);
-    stat = Math::finish(stat, p.options);
+    const auto stat = Math::finish(Math::template stat_of<Capacity>(p.options, element), p.options);
 
     float values[Capacity];
     map_elements<Math>(values, p.options, [&](int) { return stat; }, element);

@@ -16,6 +16,8 @@ using layers::Kernel;
 constexpr std::size_t kGenerousWorkspace = std::size_t{256} << 20;
 
 constexpr int kRepeats = 5;
+/// Beyond this a single launch is timed well enough.
+constexpr float kSlowMicroseconds = 500;
 
 class Winners {
  public:
@@ -82,17 +84,28 @@ float Tuner::microseconds_of(const Kernel& kernel, float best_so_far) {
   const csl::Context context(stream_, {workspace_.data(), workspace_.size()});
   kernel.launch(context);  // Loads its code.
 
+  const auto time = [&](const std::function<void()>& work) {
+    start_.record(stream_);
+    work();
+    stop_.record(stream_);
+    return stop_.milliseconds_since(start_) * 1000;
+  };
+  const auto once = [&] { kernel.launch(context); };
+  const float direct = time(once);
+  if (direct > kSlowMicroseconds) {
+    // A second look, in case the CPU was held up between the two events.
+    const float again = std::min(direct, time(once));
+    if (again > kSlowMicroseconds) return again;
+  }
+
   // From a graph, as it will run: launching a library's kernel takes the CPU longer than a small one takes the GPU.
   const csl::Graph graph(stream_, [&] {
-    for (int i = 0; i < kRepeats; ++i) kernel.launch(context);
+    for (int i = 0; i < kRepeats; ++i) once();
   });
   graph.launch(stream_);
   float best = std::numeric_limits<float>::infinity();
   for (int round = 0; round < 3; ++round) {
-    start_.record(stream_);
-    graph.launch(stream_);
-    stop_.record(stream_);
-    best = std::min(best, stop_.milliseconds_since(start_) * 1000 / static_cast<float>(kRepeats));
+    best = std::min(best, time([&] { graph.launch(stream_); }) / kRepeats);
     if (best > 1.5F * best_so_far) break;
   }
   return best;

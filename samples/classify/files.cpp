@@ -43,7 +43,7 @@ cv::Mat decode(const fs::path& path) {
   // JPEG has no alpha, and only IMREAD_COLOR turns a photo as its EXIF data says.
   if (std::ifstream(path, std::ios::binary).get() != 0xff) {
     cv::Mat stored = cv::imread(path, cv::IMREAD_UNCHANGED);
-    if (stored.channels() == 4) return on_white(stored);
+    if (!stored.empty() && stored.channels() == 4) return on_white(stored);
   }
   cv::Mat photo = cv::imread(path, cv::IMREAD_COLOR);
   if (photo.empty()) throw BadInput("it is not an image that OpenCV can read");

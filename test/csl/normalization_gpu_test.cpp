@@ -106,11 +106,12 @@ class GpuNormalization : public GpuTest {
 
 TEST_F(GpuNormalization, LrnOverPlanes) {
   for (int window = 1; window <= 9; ++window) {
-    for (const int positions : {3, 60, 64, 65, 128, 129, 249})
+    for (const int positions : {3, 61, 64, 127, 129, 249, 1001})
       check_variants({Across::Channels, {2, 13, positions}, window});
   }
   for (const int channels : {1, 2, 4, 5, 6, 33, 96}) check_variants({Across::Channels, {2, channels, 27, 27}});
   check_variants({Across::Channels, {1, 7, 3, 4, 8}});
+  check_variants({Across::Channels, {1, 7, 55, 55}});
   check_forms({Across::Channels, {24, 70, 33, 33}});
   check_forms({Across::Channels, {6400, 9, 5}});  // Enough images for each to be walked whole.
   EXPECT_EQ(kernels_, std::set{Kernel::Planes});

@@ -69,6 +69,15 @@ TEST(Plans, OddSizesStayOnVectors) {
   EXPECT_EQ(normalization_plan(Across::Space, odd).kernel, normalization::Kernel::Strips);
 }
 
+TEST(SoftmaxPlan, AlignedColumnsAreNotShiftedAndMisalignedOnesAre) {
+  const TensorDescriptor dense({4, 2, 1024});
+  for (const int offset : {0, 1}) {
+    const auto problem = softmax::make_problem({}, tensor(0, DataType::Half, dense),
+                                               tensor(1, DataType::Half, dense, offset), nullptr, {});
+    EXPECT_EQ(choose_plan(problem, kHopper, 0).strip.kind, offset == 0 ? StripKind::Aligned : StripKind::Shifted);
+  }
+}
+
 TEST(NormalizationPlan, PicksTheRegime) {
   using normalization::Kernel;
   const Dims shape{8, 64, 56, 56};

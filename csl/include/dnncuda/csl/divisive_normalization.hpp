@@ -51,7 +51,8 @@ void divisive_normalization_backward(const Context& context, const LrnDescriptor
 
 /// Takes the tensors of any of the calls above.
 template <class... Operands>
-std::size_t divisive_normalization_workspace_bytes(const Context& context, const LrnDescriptor& lrn, const Operands&... operands) {
+std::size_t divisive_normalization_workspace_bytes(const Context& context, const LrnDescriptor& lrn,
+                                                   const Operands&... operands) {
   return detail::workspace_bytes(context, detail::normalization_call(detail::Across::Space, lrn, operands...));
 }
 

@@ -54,19 +54,19 @@ class Operand {
 };
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument names a class.
-#define DNNCUDA_CSL_ROLE(Name)                     \
-  template <class T>                               \
-  struct Name : Operand<Role::Name, T> {           \
-    using Operand<Role::Name, T>::Operand;         \
-  };                                               \
-  template <class T>                               \
-  Name(TensorView<T>) -> Name<T>;                  \
-  template <class T>                               \
-  Name(Tensor<T>&) -> Name<T>;                     \
-  template <class T>                               \
-  Name(const Tensor<T>&) -> Name<const T>;         \
-  template <class T>                               \
-  Name(DevicePtr<T>, TensorDescriptor) -> Name<T>
+#define DNNCUDA_CSL_ROLE(Name)             \
+  template <class T>                       \
+  struct Name : Operand<Role::Name, T> {   \
+    using Operand<Role::Name, T>::Operand; \
+  };                                       \
+  template <class T>                       \
+  Name(TensorView<T>) -> Name<T>;          \
+  template <class T>                       \
+  Name(Tensor<T>&) -> Name<T>;             \
+  template <class T>                       \
+  Name(const Tensor<T>&) -> Name<const T>; \
+  template <class T>                       \
+  Name(DevicePtr<T>, TensorDescriptor)->Name<T>
 // NOLINTEND(bugprone-macro-parentheses)
 
 DNNCUDA_CSL_ROLE(X);       ///< The input of the forward operation.
