@@ -7,44 +7,41 @@
 
 namespace dnncuda::csl {
 
-/// Starts a copy of a vector's first `bytes`, from 0 to 16, and fills the rest with zeros.
-__device__ __forceinline__ void start_partial_copy(void* shared, const void* global, int bytes) {
-#if __CUDA_ARCH__ >= 800
-  const auto address = static_cast<unsigned>(__cvta_generic_to_shared(shared));
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(global), "r"(bytes) : "memory");
-#else
+/// Copies a vector's first `bytes`, from 0 to 16, and fills the rest with zeros. It reads nothing beyond them.
+static __device__ __noinline__ void copy_part_of_vector(void* shared, const void* global, int bytes) {
   *static_cast<uint4*>(shared) = bytes == kVectorBytes ? *static_cast<const uint4*>(global) : uint4{};
 #pragma unroll 1
   for (int i = 0; i < bytes % kVectorBytes / 2; ++i) {
     static_cast<std::uint16_t*>(shared)[i] = static_cast<const std::uint16_t*>(global)[i];
   }
+}
+
+/// Starts the same copy. Unless `bytes` is 0, all of the vector must be readable.
+__device__ __forceinline__ void start_partial_copy(void* shared, const void* global, int bytes) {
+#if __CUDA_ARCH__ >= 800
+  const auto address = static_cast<unsigned>(__cvta_generic_to_shared(shared));
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(global), "r"(bytes) : "memory");
+#else
+  copy_part_of_vector(shared, global, bytes);
 #endif
 }
 
-/// Starts a copy of 8 or 16 aligned bytes, or of as many zeros.
-template <int Bytes>
+/// Starts a copy of a whole vector, or of zeros.
 __device__ __forceinline__ void start_copy_or_zeros(void* shared, const void* global, bool present) {
 #if __CUDA_ARCH__ >= 800
   const auto address = static_cast<unsigned>(__cvta_generic_to_shared(shared));
-  if constexpr (Bytes == kVectorBytes) {
-    asm volatile("{.reg .pred p; setp.eq.b32 p, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, p;}" ::"r"(address),
-                 "l"(global), "r"(static_cast<int>(present))
-                 : "memory");
-  } else {
-    asm volatile("{.reg .pred p; setp.eq.b32 p, %2, 0; cp.async.ca.shared.global [%0], [%1], 8, p;}" ::"r"(address),
-                 "l"(global), "r"(static_cast<int>(present))
-                 : "memory");
-  }
+  asm volatile("{.reg .pred p; setp.eq.b32 p, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, p;}" ::"r"(address),
+               "l"(global), "r"(static_cast<int>(present))
+               : "memory");
 #else
-  using Vector = Pack<float, Bytes / 4>;
-  (present ? Vector::load(static_cast<const float*>(global)) : Vector::zeros()).store(static_cast<float*>(shared));
+  *static_cast<uint4*>(shared) = present ? *static_cast<const uint4*>(global) : uint4{};
 #endif
 }
 
 template <int Lanes>
 __device__ __forceinline__ void synchronize_group() {
   if constexpr (Lanes > kWarp) __syncthreads();
-  if constexpr (Lanes > 1 && Lanes <= kWarp) __syncwarp();
+  if constexpr (Lanes <= kWarp) __syncwarp();
 }
 
 /// Ends a batch of copies.
@@ -73,19 +70,19 @@ struct alignas(kVectorBytes) RunBuffer {
 /// What a buffer holds behind a run's elements.
 enum class Behind : std::uint8_t {
   Zeros,     ///< Up to `Width` elements in all.
-  Anything,  ///< This is cheaper, but reads the rest of the run's last vector, which must lie inside the tensor.
+  Anything,  ///< This takes fewer instructions.
 };
 
 /// Reads runs `stride` apart into a ring of RunBuffers.
-template <class T, int Lanes, int Width>
+template <class T, int Lanes, int Width, Behind Rest>
 class RunReader {
  public:
-  __device__ __forceinline__ RunReader(const T* first, std::int64_t stride, int count, Behind behind)
+  __device__ __forceinline__ RunReader(const T* first, std::int64_t stride, int count, const T* tensor_end)
       : next_(first),
         stride_(stride),
         offset_(phase_of<kN>(first)),
         bytes_(count * static_cast<int>(sizeof(T))),
-        behind_(behind) {}
+        last_vector_(reinterpret_cast<const char*>(tensor_end) - kVectorBytes) {}
 
   /// Starts to load the next run, or zeros if it is not `present`.
   /// The bytes before a run that share its first vector are read too: they lie in the same allocation.
@@ -99,10 +96,13 @@ class RunReader {
       if (start + own >= kBufferBytes) continue;
       char* to = reinterpret_cast<char*>(buffer) + start + own;
       const char* from = reinterpret_cast<const char*>((address & ~std::uintptr_t{kVectorBytes - 1}) + own) + start;
-      if (behind_ == Behind::Zeros) {
-        start_partial_copy(to, from, min(max(remaining - start, 0), kVectorBytes));
+      const int bytes = min(max(remaining - start, 0), kVectorBytes);
+      if (__builtin_expect(remaining > start && from > last_vector_, 0)) {
+        copy_part_of_vector(to, from, bytes);
+      } else if (Rest == Behind::Zeros) {
+        start_partial_copy(to, from, bytes);
       } else {
-        start_copy_or_zeros<kVectorBytes>(to, from, remaining > start);
+        start_copy_or_zeros(to, from, remaining > start);
       }
     }
     next_ += stride_;
@@ -123,7 +123,7 @@ class RunReader {
   std::int64_t stride_;
   int offset_;
   int bytes_;
-  Behind behind_;
+  const char* last_vector_;  ///< The last address at which a whole vector lies inside the tensor.
 };
 
 /// Writes runs `stride` apart, each of at most `Lanes - 1` vectors' worth of elements.

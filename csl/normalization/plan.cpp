@@ -93,7 +93,7 @@ Plan walking_plan(const Call& call, const Walk& walk, int segment, int threads) 
 
 /// Short segments read and compute more of their neighbours' steps again, but keep more of the GPU busy.
 Plan choose_segment(const Call& call, const Walk& walk, int longest, const Capabilities& gpu) {
-  const int threads = walk.lanes == 1 ? 128 : std::max(walk.lanes, 64);
+  const int threads = std::max(walk.lanes, 64);
   const std::int64_t enough_blocks = std::int64_t{640} * gpu.multiprocessors / threads;
   Plan plan = walking_plan(call, walk, longest, threads);
   for (int segment = longest / 2; segment >= 3 && plan.geometry.blocks < enough_blocks; segment /= 2) {
@@ -120,13 +120,13 @@ std::optional<Plan> choose_planes(const Call& call, const Capabilities& gpu) {
     return lrn_walk(lanes, size_of(call.x.type), axes.radius, call.dy.has_value());
   };
   const Loop images = axes.positions.size() > 1 ? axes.positions[1] : Loop{};
+  const int forward_channels = call.x.type == DataType::Half ? 12 : 8;
   if (places % 4 == 0 && runs_are_aligned(lrn_pointers(call), {axes.channels, images}, call.x.type, 4)) {
-    return choose_segment(call, walk_of(1), call.dy ? 64 : 8, gpu);
+    return choose_segment(call, walk_of(1), call.dy ? 64 : forward_channels, gpu);
   }
   // The widest strips are the fastest, as long as few of their lanes are idle.
   const bool fills_blocks = places * 10 >= round_up<std::int64_t>(places, walk_of(128).width()) * 9;
   const int narrow_lanes = places > 128 ? kWarp : 16;
-  const int forward_channels = call.x.type == DataType::Half ? 12 : 8;
   return choose_segment(call, walk_of(fills_blocks ? 128 : narrow_lanes), call.dy ? 128 : forward_channels, gpu);
 }
 

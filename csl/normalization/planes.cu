@@ -20,8 +20,8 @@ class StripIo {
  public:
   static constexpr Walk kWalk = lrn_walk(Lanes, sizeof(T), Radius, Backward);
 
-  __device__ __forceinline__ StripIo(const PlaneParams<T>& p, T* const (&start)[3], int count, int turns)
-      : readers_{reader(p, 1, start[1], count, turns), reader(p, 2, start[2], count, turns)},
+  __device__ __forceinline__ StripIo(const PlaneParams<T>& p, T* const (&start)[3], int count)
+      : readers_{{start[1], p.channels.stride[1], count, p.end[1]}, {start[2], p.channels.stride[2], count, p.end[2]}},
         writer_(start[0], p.channels.stride[0], count) {}
 
   __device__ __forceinline__ void request(int input, int slot, bool present) {
@@ -38,39 +38,32 @@ class StripIo {
 
  private:
   using Memory = Buffers<T, kWalk.span(), kWalk.ring(), kWalk.inputs, 1>;
-  using Reader = RunReader<T, Lanes, kWalk.width()>;
+  using Reader = RunReader<T, Lanes, kWalk.width(), Behind::Anything>;
   static_assert(sizeof(Memory) == kWalk.shared_bytes());
 
   __device__ __forceinline__ static Memory& memory() { return Memory::template of_group<Lanes>(); }
-
-  __device__ __forceinline__ static Reader reader(const PlaneParams<T>& p, int operand, const T* start, int count,
-                                                  int turns) {
-    const std::int64_t stride = p.channels.stride[operand];
-    const bool near_end = start + (turns + kWalk.ring()) * stride + count + kVectorOf<T> > p.end[operand];
-    return {start, stride, count, near_end ? Behind::Zeros : Behind::Anything};
-  }
 
   Reader readers_[2];
   RunWriter<T, Lanes> writer_;
 };
 
-/// Where all planes are aligned, a lane moves one vector of its own.
+/// Where all planes are aligned, a lane moves one vector of its own, through registers.
 template <class T, int N, int Radius, bool Backward>
 class StripIo<T, 1, N, Radius, Backward> {
  public:
   static constexpr Walk kWalk = lrn_walk(1, sizeof(T), Radius, Backward);
 
-  __device__ __forceinline__ StripIo(const PlaneParams<T>& p, T* const (&start)[3], int /*count*/, int /*turns*/)
+  __device__ __forceinline__ StripIo(const PlaneParams<T>& p, T* const (&start)[3], int /*count*/)
       : p_(p), next_{start[0], start[1], start[2]} {}
 
   __device__ __forceinline__ void request(int input, int slot, bool present) {
-    start_copy_or_zeros<sizeof(T) * N>(buffer(input, slot), next_[input + 1], present);
+    arrived_[input][slot] = in_flight_[input][slot];
+    in_flight_[input][slot] = present ? Vector::load(next_[input + 1]) : Vector::zeros();
     next_[input + 1] += p_.channels.stride[input + 1];
   }
   __device__ __forceinline__ void read(int input, int slot, float (&values)[N]) const {
-    const auto vector = Pack<T, N>::load(buffer(input, slot));
 #pragma unroll
-    for (int i = 0; i < N; ++i) values[i] = vector[i];
+    for (int i = 0; i < N; ++i) values[i] = arrived_[input][slot][i];
   }
   __device__ __forceinline__ void write(float (&values)[N], Scales scales, bool present) {
     if (present) scales.store(next_[0], values);
@@ -78,14 +71,12 @@ class StripIo<T, 1, N, Radius, Backward> {
   }
 
  private:
-  __device__ __forceinline__ static T* buffer(int input, int slot) {
-    // A warp's vectors lie side by side: scattered ones would be fetched in half sectors, at 70% of the speed.
-    T* of_warp = reinterpret_cast<T*>(dynamic_shared_memory() + threadIdx.x / kWarp * kWarp * kWalk.shared_bytes());
-    return of_warp + ((input * kWalk.ring() + slot) * kWarp + threadIdx.x % kWarp) * N;
-  }
+  using Vector = Pack<T, N>;
 
   const PlaneParams<T>& p_;
   T* next_[3];
+  Vector in_flight_[kWalk.inputs][kWalk.ring()] = {};
+  Vector arrived_[kWalk.inputs][kWalk.ring()];
 };
 
 template <class T, int Lanes, int Radius, bool Full, bool Backward>
@@ -100,8 +91,7 @@ __global__ void __launch_bounds__(256) lrn_planes(const __grid_constant__ PlaneP
            channel * p.channels.stride[operand];
   };
   // With x[c] comes dy[c - Radius], whose window x[c] completes.
-  Io io(p, {plane(0, share.first), plane(1, share.start()), plane(2, share.start() - Radius)}, share.count,
-        share.length);
+  Io io(p, {plane(0, share.first), plane(1, share.start()), plane(2, share.start() - Radius)}, share.count);
   const auto request = [&](int slot, int turn) {
     io.request(0, slot, share.has(share.start() + turn));
     if constexpr (Backward) io.request(1, slot, share.has(share.start() + turn - Radius));

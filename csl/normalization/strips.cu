@@ -13,6 +13,7 @@ constexpr int kN = 4;
 template <class T>
 struct Planes {
   T* data;
+  const T* end;
   std::int64_t image_stride;
   std::int64_t channel_stride;
   std::int64_t row_stride;
@@ -176,8 +177,8 @@ __global__ void __launch_bounds__(128) divisive_strips(const __grid_constant__ S
     return tensor.data + image * tensor.image_stride + channel * tensor.channel_stride + row * tensor.row_stride;
   };
   const auto reader = [&](const Planes<T>& tensor, int row) {
-    return RunReader<T, kLanes, kWalk.span()>(row_of(tensor, row) + read_from, tensor.row_stride, read_count,
-                                              Behind::Zeros);
+    return RunReader<T, kLanes, kWalk.span(), Behind::Zeros>(row_of(tensor, row) + read_from, tensor.row_stride,
+                                                             read_count, tensor.end);
   };
   const auto writer = [&](const Planes<T>& tensor) {
     return RunWriter<T, kLanes>(row_of(tensor, share.first) + left, tensor.row_stride, share.count);
@@ -248,7 +249,8 @@ __global__ void __launch_bounds__(128) divisive_strips(const __grid_constant__ S
 template <class T>
 Planes<T> planes_of(const std::optional<AnyTensor>& tensor) {
   if (!tensor) return {};
-  return {static_cast<T*>(tensor->data), tensor->strides()[0], tensor->strides()[1], tensor->strides()[2]};
+  auto* data = static_cast<T*>(tensor->data);
+  return {data, data + tensor->descriptor.extent(), tensor->strides()[0], tensor->strides()[1], tensor->strides()[2]};
 }
 
 }  // namespace

@@ -58,22 +58,35 @@ struct Share {
 /// `request(slot, turn)` starts the loads of a turn, several turns ahead. `work(slot, turn)` finds them arrived.
 template <int Lanes, int Ring, class Request, class Work>
 __device__ __forceinline__ void walk(int turns, Request request, Work work) {
+  if constexpr (Lanes == 1) {
+    // Loads into registers go a ring at a time, since a warp cannot wait for one of them without the later ones.
+    for (int base = -Ring; base < turns; base += Ring) {
 #pragma unroll
-  for (int slot = 0; slot < Ring - 1; ++slot) {
-    request(slot, slot);
-    commit_copies();
-  }
-  for (int base = 0; base < turns; base += Ring) {
+      for (int slot = 0; slot < Ring; ++slot) request(slot, base + Ring + slot);
 #pragma unroll
-    for (int slot = 0; slot < Ring; ++slot) {
-      if (base + slot >= turns) break;
-      await_copies<Lanes, Ring - 2>();  // Also shows that all lanes are done with the previous turn's buffers.
-      request((slot + Ring - 1) % Ring, base + slot + Ring - 1);
-      commit_copies();
-      work(slot, base + slot);
+      for (int slot = 0; slot < Ring; ++slot) {
+        if (base < 0 || base + slot >= turns) break;
+        work(slot, base + slot);
+      }
     }
+  } else {
+#pragma unroll
+    for (int slot = 0; slot < Ring - 1; ++slot) {
+      request(slot, slot);
+      commit_copies();
+    }
+    for (int base = 0; base < turns; base += Ring) {
+#pragma unroll
+      for (int slot = 0; slot < Ring; ++slot) {
+        if (base + slot >= turns) break;
+        await_copies<Lanes, Ring - 2>();  // Also shows that all lanes are done with the previous turn's buffers.
+        request((slot + Ring - 1) % Ring, base + slot + Ring - 1);
+        commit_copies();
+        work(slot, base + slot);
+      }
+    }
+    finish_copies();
   }
-  finish_copies();
 }
 
 /// The slot of a ring that was filled `turns` before `slot`.

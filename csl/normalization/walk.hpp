@@ -10,7 +10,7 @@ namespace dnncuda::csl::normalization {
 
 /// A group of lanes that walks down a strip of channels or of rows, with the window in a ring of registers.
 struct Walk {
-  int lanes;  ///< 1 where all is aligned: a lane then moves a vector of its own, and writes it directly.
+  int lanes;  ///< 1 where all is aligned: a lane then moves a vector of its own, without shared memory.
   int per_lane;
   int element_bytes;
   int radius;
@@ -26,7 +26,7 @@ struct Walk {
   constexpr int ring() const { return 2 * radius + 1; }
   /// A buffer for each input and slot of the ring, and a larger one for each output.
   constexpr int shared_bytes() const {
-    if (lanes == 1) return inputs * ring() * per_lane * element_bytes;
+    if (lanes == 1) return 0;
     const int buffer = round_up(span() * element_bytes, kVectorBytes) + kVectorBytes;
     return inputs * ring() * buffer + outputs * (buffer + 2 * kVectorBytes);
   }

@@ -104,18 +104,35 @@ class GpuNormalization : public GpuTest {
   std::set<Kernel> kernels_;
 };
 
-TEST_F(GpuNormalization, LrnOverPlanes) {
-  for (int window = 1; window <= 9; ++window) {
-    for (const int positions : {3, 61, 64, 127, 129, 249, 1001})
-      check_variants({Across::Channels, {2, 13, positions}, window});
+class GpuWindows : public GpuNormalization, public testing::WithParamInterface<int> {};
+INSTANTIATE_TEST_SUITE_P(GpuTuned, GpuWindows, testing::Range(1, 10));
+
+TEST_P(GpuWindows, LrnOverPlanes) {
+  for (const int positions : {3, 61, 64, 127, 129, 249, 1001}) {
+    check_variants({Across::Channels, {2, 13, positions}, GetParam()});
   }
+  EXPECT_EQ(kernels_, std::set{Kernel::Planes});
+}
+
+TEST_P(GpuWindows, DivisiveOverStrips) {
+  for (const Dims& shape : {Dims{2, 3, 1, 1}, Dims{1, 2, 55, 55}, Dims{1, 1, 150, 67}}) {
+    check_variants({Across::Space, shape, GetParam()});
+  }
+  EXPECT_EQ(kernels_, std::set{Kernel::Strips});
+}
+
+TEST_F(GpuNormalization, LrnOverFewAndManyChannels) {
   for (const int channels : {1, 2, 4, 5, 6, 33, 96}) check_variants({Across::Channels, {2, channels, 27, 27}});
   check_variants({Across::Channels, {1, 7, 3, 4, 8}});
   check_variants({Across::Channels, {1, 7, 55, 55}});
-  check_forms({Across::Channels, {24, 70, 33, 33}});
-  check_forms({Across::Channels, {6400, 9, 5}});  // Enough images for each to be walked whole.
   EXPECT_EQ(kernels_, std::set{Kernel::Planes});
 }
+
+TEST_F(GpuNormalization, LrnInLongSegments) { check_forms({Across::Channels, {24, 70, 33, 33}}); }
+
+/// There are enough images, or planes, for each to be walked whole.
+TEST_F(GpuNormalization, LrnInOneSegment) { check_forms({Across::Channels, {6400, 9, 5}}); }
+TEST_F(GpuNormalization, DivisiveInOneSegment) { check_forms({Across::Space, {64, 101, 9, 5}}); }
 
 TEST_F(GpuNormalization, LrnOverPixels) {
   for (int window = 1; window <= 9; ++window) {
@@ -130,17 +147,11 @@ TEST_F(GpuNormalization, LrnOverPixels) {
   EXPECT_TRUE(kernels_.count(Kernel::Pixels));
 }
 
-TEST_F(GpuNormalization, DivisiveOverStrips) {
-  for (int window = 1; window <= 9; ++window) {
-    for (const Dims& shape : {Dims{2, 3, 1, 1}, Dims{5, 41, 7, 7}, Dims{1, 2, 55, 55}, Dims{1, 1, 150, 67}}) {
-      if (window == 5 || shape[1] != 41) check_variants({Across::Space, shape, window});
-    }
-  }
-  for (const Dims& shape : {Dims{1, 2, 224, 224}, Dims{1, 1, 1, 300}, Dims{1, 2, 300, 1}, Dims{1, 3, 9, 56},
-                            Dims{1, 3, 9, 57}, Dims{1, 1, 23, 600}}) {
+TEST_F(GpuNormalization, DivisiveOverNarrowAndWidePlanes) {
+  for (const Dims& shape : {Dims{5, 41, 7, 7}, Dims{1, 2, 224, 224}, Dims{1, 1, 1, 300}, Dims{1, 2, 300, 1},
+                            Dims{1, 3, 9, 56}, Dims{1, 3, 9, 57}, Dims{1, 1, 23, 600}}) {
     check_variants({Across::Space, shape});
   }
-  check_forms({Across::Space, {64, 101, 9, 5}});  // Enough planes for each to be walked whole.
   EXPECT_EQ(kernels_, std::set{Kernel::Strips});
 }
 

@@ -124,14 +124,17 @@ TEST_F(GpuSoftmax, LongRows) {
   EXPECT_TRUE(kernels_.count(Kernel::SplitRows));
 }
 
-TEST_F(GpuSoftmax, RowsBeyondTheChip) {
-  for (const bool workspace : {true, false}) {
-    Case c{{1, 2100003}};
-    c.workspace = workspace;
-    c.in_place = !workspace;
-    check_tuned(c);
-  }
-  EXPECT_EQ(kernels_, (std::set{Kernel::LongRows, Kernel::SplitRows}));
+TEST_F(GpuSoftmax, RowsBeyondTheChipAreSplit) {
+  check_tuned({{1, 2100003}});
+  EXPECT_TRUE(kernels_.count(Kernel::SplitRows));
+}
+
+TEST_F(GpuSoftmax, RowsBeyondTheChipNeedNoWorkspace) {
+  Case c{{1, 2100003}};
+  c.workspace = false;
+  c.in_place = true;
+  check_tuned(c);
+  EXPECT_EQ(kernels_, std::set{Kernel::LongRows});
 }
 
 TEST_F(GpuSoftmax, StridedAxes) {

@@ -1,4 +1,6 @@
 // The calls of cv::dnn::Net behave as they do on the CPU.
+#include <set>
+
 #include "test/modules/dnn/net_fixture.hpp"
 
 namespace dnncuda::test {
@@ -105,6 +107,13 @@ TEST_F(NetApi, TheInputMayBeReusedAtOnceAndOutputsOutliveTheNet) {
   }
   gpu_ = Net();
   for (const int seed : {0, 1, 68, 69}) EXPECT_TRUE(is_near(outputs[seed], expected(photo(seed % 3))));
+}
+
+TEST_F(NetApi, ALoopGetsByOnTwoOutputBuffers) {
+  std::set<const void*> buffers;
+  cv::Mat latest;
+  for (int i = 0; i < 6; ++i) buffers.insert((latest = run(gpu_, photo(i))).data);
+  EXPECT_EQ(buffers.size(), 2);
 }
 
 TEST_F(NetApi, TheBatchMayChangeOnEveryCall) {
