@@ -73,8 +73,9 @@ enum class Behind : std::uint8_t {
   Anything,  ///< This takes fewer instructions.
 };
 
-/// Reads runs `stride` apart into a ring of RunBuffers.
-template <class T, int Lanes, int Width, Behind Rest>
+/// Reads runs `stride` apart into a ring of RunBuffers. Unless the tensor is known to end on a vector boundary, every
+/// copy is tested against its end, which costs up to a sixth of the speed.
+template <class T, int Lanes, int Width, Behind Rest, bool EndsAligned>
 class RunReader {
  public:
   __device__ __forceinline__ RunReader(const T* first, std::int64_t stride, int count, const T* tensor_end)
@@ -97,7 +98,7 @@ class RunReader {
       char* to = reinterpret_cast<char*>(buffer) + start + own;
       const char* from = reinterpret_cast<const char*>((address & ~std::uintptr_t{kVectorBytes - 1}) + own) + start;
       const int bytes = min(max(remaining - start, 0), kVectorBytes);
-      if (__builtin_expect(remaining > start && from > last_vector_, 0)) {
+      if (!EndsAligned && remaining > start && from > last_vector_) {
         copy_part_of_vector(to, from, bytes);
       } else if (Rest == Behind::Zeros) {
         start_partial_copy(to, from, bytes);

@@ -59,13 +59,12 @@ struct Formula {
   Scales scales;
 };
 
-/// Calls `body` with the element type, the radius, and whether the window fills it: the usual window of 5 has kernels
-/// of its own, while the others mask a window of 5 or 9.
+/// Calls `body` with the element type, the radius, and Plan::usual.
 template <class Body>
 void with_type_and_window(const Call& call, const Plan& plan, const Body& body) {
   with_tuned_type(call.x.type, [&](auto element) {
     using Two = std::integral_constant<int, 2>;
-    if (call.lrn.window() == 5) return body(element, Two{}, std::true_type{});
+    if (plan.usual) return body(element, Two{}, std::true_type{});
     if (plan.radius == 2) return body(element, Two{}, std::false_type{});
     body(element, std::integral_constant<int, 4>{}, std::false_type{});
   });

@@ -32,10 +32,17 @@ bool is_contiguous(const Loop& loop) { return loop.stride[0] == 1 && loop.stride
 
 int radius_of(const Call& call) { return reach_ahead(call.lrn) <= 2 ? 2 : 4; }
 
+bool ends_aligned(const AnyTensor& tensor) {
+  return is_aligned(static_cast<const char*>(tensor.data) + tensor.descriptor.extent() * size_of(tensor.type),
+                    kVectorBytes);
+}
+
 Plan tuned_plan(const Call& call, Kernel kernel) {
   Plan plan;
   plan.kernel = kernel;
   plan.radius = radius_of(call);
+  plan.usual = call.lrn.window() == 5 && ends_aligned(call.x) && ends_aligned(call.means.value_or(call.x)) &&
+               ends_aligned(call.dy.value_or(call.x));
   if (call.across == Across::Channels) {
     const std::vector<const TensorDescriptor*> operands{&call.out.descriptor, &call.x.descriptor,
                                                         call.dy ? &call.dy->descriptor : &call.x.descriptor};

@@ -27,6 +27,9 @@ struct Plan {
   Kernel kernel = Kernel::General;
   Geometry geometry;
   int radius = 0;  ///< The kernel is compiled for windows that reach this far either way.
+  /// A window of 5, over inputs that end on a vector boundary, has kernels of its own. The others mask a window of 5 or
+  /// 9, and test their reads against the end.
+  bool usual = false;
   /// Planes, Pixels: the loops over all axes but C. Operand 0 is the output, 1 is x, and 2 is dy (or x again).
   std::vector<Loop> positions;
   Loop channels;

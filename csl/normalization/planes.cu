@@ -15,7 +15,7 @@ struct PlaneParams {
 };
 
 /// How a group of lanes moves its strip of planes that start anywhere. `start` is each operand's first plane.
-template <class T, int Lanes, int N, int Radius, bool Backward>
+template <class T, int Lanes, int N, int Radius, bool Full, bool Backward>
 class StripIo {
  public:
   static constexpr Walk kWalk = lrn_walk(Lanes, sizeof(T), Radius, Backward);
@@ -38,7 +38,7 @@ class StripIo {
 
  private:
   using Memory = Buffers<T, kWalk.span(), kWalk.ring(), kWalk.inputs, 1>;
-  using Reader = RunReader<T, Lanes, kWalk.width(), Behind::Anything>;
+  using Reader = RunReader<T, Lanes, kWalk.width(), Behind::Anything, Full>;
   static_assert(sizeof(Memory) == kWalk.shared_bytes());
 
   __device__ __forceinline__ static Memory& memory() { return Memory::template of_group<Lanes>(); }
@@ -48,8 +48,8 @@ class StripIo {
 };
 
 /// Where all planes are aligned, a lane moves one vector of its own, through registers.
-template <class T, int N, int Radius, bool Backward>
-class StripIo<T, 1, N, Radius, Backward> {
+template <class T, int N, int Radius, bool Full, bool Backward>
+class StripIo<T, 1, N, Radius, Full, Backward> {
  public:
   static constexpr Walk kWalk = lrn_walk(1, sizeof(T), Radius, Backward);
 
@@ -82,7 +82,7 @@ class StripIo<T, 1, N, Radius, Backward> {
 template <class T, int Lanes, int Radius, bool Full, bool Backward>
 __global__ void __launch_bounds__(256) lrn_planes(const __grid_constant__ PlaneParams<T> p) {
   constexpr int N = lrn_walk(Lanes, sizeof(T), Radius, Backward).per_lane;
-  using Io = StripIo<T, Lanes, N, Radius, Backward>;
+  using Io = StripIo<T, Lanes, N, Radius, Full, Backward>;
   constexpr int kRing = 2 * Radius + 1;
   constexpr int kLag = lag_of(Radius, Backward);
   const Share<Lanes, Io::kWalk.width(), kLag> share(p.grid);

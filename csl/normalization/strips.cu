@@ -177,8 +177,8 @@ __global__ void __launch_bounds__(128) divisive_strips(const __grid_constant__ S
     return tensor.data + image * tensor.image_stride + channel * tensor.channel_stride + row * tensor.row_stride;
   };
   const auto reader = [&](const Planes<T>& tensor, int row) {
-    return RunReader<T, kLanes, kWalk.span(), Behind::Zeros>(row_of(tensor, row) + read_from, tensor.row_stride,
-                                                             read_count, tensor.end);
+    return RunReader<T, kLanes, kWalk.span(), Behind::Zeros, Full>(row_of(tensor, row) + read_from, tensor.row_stride,
+                                                                   read_count, tensor.end);
   };
   const auto writer = [&](const Planes<T>& tensor) {
     return RunWriter<T, kLanes>(row_of(tensor, share.first) + left, tensor.row_stride, share.count);

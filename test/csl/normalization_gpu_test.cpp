@@ -93,6 +93,7 @@ class GpuNormalization : public GpuTest {
   void check_variants(Case c) {
     check_forms(c);
     c.blend = kMixing;
+    if (c.window == 5) check_forms(c);
     c.x.offset = 1;
     c.others.offset = 6;
     c.out.offset = 3;
@@ -110,6 +111,7 @@ INSTANTIATE_TEST_SUITE_P(GpuTuned, GpuWindows, testing::Range(1, 10));
 TEST_P(GpuWindows, LrnOverPlanes) {
   for (const int positions : {3, 61, 64, 127, 129, 249, 1001}) {
     check_variants({Across::Channels, {2, 13, positions}, GetParam()});
+    if (GetParam() == 5) check_variants({Across::Channels, {8, 13, positions}});  // These end on a vector boundary.
   }
   EXPECT_EQ(kernels_, std::set{Kernel::Planes});
 }
@@ -117,6 +119,7 @@ TEST_P(GpuWindows, LrnOverPlanes) {
 TEST_P(GpuWindows, DivisiveOverStrips) {
   for (const Dims& shape : {Dims{2, 3, 1, 1}, Dims{1, 2, 55, 55}, Dims{1, 1, 150, 67}}) {
     check_variants({Across::Space, shape, GetParam()});
+    if (GetParam() == 5) check_variants({Across::Space, {1, 8, shape[2], shape[3]}});
   }
   EXPECT_EQ(kernels_, std::set{Kernel::Strips});
 }
