@@ -96,6 +96,7 @@ class RunReader {
     for (int start = 0; start < kBufferBytes; start += Lanes * kVectorBytes) {
       if (start + own >= kBufferBytes) continue;
       char* to = reinterpret_cast<char*>(buffer) + start + own;
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): masking the address is the shortest way to its vector.
       const char* from = reinterpret_cast<const char*>((address & ~std::uintptr_t{kVectorBytes - 1}) + own) + start;
       const int bytes = min(max(remaining - start, 0), kVectorBytes);
       if (!EndsAligned && remaining > start && from > last_vector_) {

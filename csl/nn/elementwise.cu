@@ -148,6 +148,7 @@ std::vector<Loop> loops_over(const AnyTensor& y, const std::vector<Input>& input
     descriptors.push_back(broadcast_to(input.tensor ? input.tensor->descriptor : TensorDescriptor(Dims{}), y.shape()));
   }
   std::vector<const TensorDescriptor*> operands;
+  operands.reserve(descriptors.size());
   for (const TensorDescriptor& descriptor : descriptors) operands.push_back(&descriptor);
   return merge_axes(operands, axes_inside(0, y.descriptor.rank() - 1));
 }
