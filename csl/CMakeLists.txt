@@ -1,12 +1,13 @@
 add_library(dnncuda_csl SHARED
   # The slowest to compile come first.
-  nn/convolution.cpp normalization/planes.cu normalization/strips.cu softmax/columns.cu
+  normalization/planes.cu normalization/strips.cu softmax/columns.cu
   core/axes.cpp core/device.cu core/memory.cpp core/status.cpp core/stream.cpp core/validate.cpp
   cudnn/cudnn.cpp
-  nn/depthwise.cu nn/elementwise.cu nn/matmul.cpp nn/pooling.cu nn/space_to_depth.cu
   normalization/general.cu normalization/normalization.cpp normalization/pixels.cu normalization/plan.cpp
   softmax/general.cu softmax/long_rows.cu softmax/plan.cpp softmax/rows.cu softmax/softmax.cpp
   softmax/tile.cu)
+file(GLOB network_sources CONFIGURE_DEPENDS nn/*.cpp nn/*.cu)
+target_sources(dnncuda_csl PRIVATE ${network_sources})
 add_library(dnncuda::csl ALIAS dnncuda_csl)
 set_target_properties(dnncuda_csl PROPERTIES EXPORT_NAME csl)
 
