@@ -48,12 +48,14 @@ add_custom_command(OUTPUT ${reference_dir}/libdnncuda.so DEPENDS dnncuda dnncuda
   COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:dnncuda> ${reference_dir}/libdnncuda.so)
 add_custom_target(reference_plugin ALL DEPENDS ${reference_dir}/libdnncuda.so)
 
-add_library(dnncuda_net_support STATIC support/classifiers.cpp support/onnx_builder.cpp support/process.cpp)
+file(GLOB networks CONFIGURE_DEPENDS networks/*.cpp)
+add_library(dnncuda_net_support STATIC support/classifiers.cpp support/onnx_builder.cpp support/process.cpp ${networks})
 target_link_libraries(dnncuda_net_support PUBLIC dnncuda_layers dnncuda::plugin GTest::gtest)
 target_compile_options(dnncuda_net_support PRIVATE -O0)
 
-dnncuda_add_test(net_test PREFIX Gpu. LIBRARIES dnncuda_net_support dnncuda_judge SOURCES
-  modules/dnn/import_test.cpp modules/dnn/net_api_test.cpp)
+file(GLOB net_tests CONFIGURE_DEPENDS modules/dnn/*_test.cpp)
+list(FILTER net_tests EXCLUDE REGEX takeover_test)
+dnncuda_add_test(net_test PREFIX Gpu. LIBRARIES dnncuda_net_support dnncuda_judge SOURCES ${net_tests})
 gtest_discover_tests(net_test TEST_PREFIX Reference. NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
   PROPERTIES ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:${reference_dir} ENVIRONMENT DNNCUDA_REQUIRE_GPU=1)
 
@@ -64,8 +66,8 @@ target_link_libraries(ordinary_program PRIVATE ordinary_objects)
 add_executable(ordinary_program_linked)
 target_link_libraries(ordinary_program_linked PRIVATE ordinary_objects opencv_dnn dnncuda::plugin)
 
-dnncuda_add_test(program_test LIBRARIES dnncuda_net_support SOURCES
-  modules/dnn/takeover_test.cpp samples/pretrained_test.cpp samples/samples_test.cpp)
+file(GLOB sample_tests CONFIGURE_DEPENDS samples/*_test.cpp)
+dnncuda_add_test(program_test LIBRARIES dnncuda_net_support SOURCES modules/dnn/takeover_test.cpp ${sample_tests})
 set(DNNCUDA_PHOTOS ${PROJECT_SOURCE_DIR}/../shared/images CACHE PATH "A folder with cat.jpg and eagle.jpg, if there is one")
 target_compile_definitions(program_test PRIVATE DNNCUDA_PHOTOS="${DNNCUDA_PHOTOS}")
 target_include_directories(program_test SYSTEM PRIVATE ${NLOHMANN_JSON_INCLUDE_DIR})
