@@ -10,7 +10,6 @@ namespace {
 using Tensor = OnnxBuilder::Tensor;
 
 Tensor relu(OnnxBuilder& b, const Tensor& x) { return b.node("Relu", {x}); }
-Tensor swish(OnnxBuilder& b, const Tensor& x) { return b.node("Mul", {x, b.node("Sigmoid", {x})}); }
 Tensor lrn(OnnxBuilder& b, const Tensor& x) { return b.node("LRN", {x}, {{"size", 5}, {"alpha", 0.3F}}); }
 Tensor head(OnnxBuilder& b, const Tensor& x) { return b.dense(b.node("GlobalAveragePool", {x}), x.channels, kClasses); }
 
@@ -69,7 +68,7 @@ Tensor densenet(OnnxBuilder& b, Tensor x) {
 }
 
 Tensor mobilenet(OnnxBuilder& b, Tensor x) {
-  const auto relu6 = [&](const Tensor& in) { return b.node("Clip", {in}, {{"min", 0.0F}, {"max", 6.0F}}); };
+  const auto relu6 = [&](const Tensor& in) { return b.clip(in, 0, 6); };
   x = relu6(b.conv(x, 8, 3, 2));
   for (const int stride : {2, 1}) {
     const Tensor y = b.conv(relu6(b.conv(relu6(b.conv(x, 48, 1)), 48, 3, stride, 48)), 16, 1);
@@ -79,10 +78,10 @@ Tensor mobilenet(OnnxBuilder& b, Tensor x) {
 }
 
 Tensor efficientnet(OnnxBuilder& b, Tensor x) {
-  x = swish(b, b.conv(x, 16, 3, 2));
+  x = b.swish(b.conv(x, 16, 3, 2));
   for (const int stride : {2, 1}) {
-    const Tensor wide = swish(b, b.conv(swish(b, b.conv(x, 32, 1)), 32, 5, stride, 32));
-    const Tensor gate = b.node("Sigmoid", {b.conv(swish(b, b.conv(b.node("GlobalAveragePool", {wide}), 6, 1)), 32, 1)});
+    const Tensor wide = b.swish(b.conv(b.swish(b.conv(x, 32, 1)), 32, 5, stride, 32));
+    const Tensor gate = b.node("Sigmoid", {b.conv(b.swish(b.conv(b.node("GlobalAveragePool", {wide}), 6, 1)), 32, 1)});
     const Tensor y = b.conv(b.node("Mul", {gate, wide}), 16, 1);
     x = stride == 1 ? b.node("Add", {y, x}) : y;
   }
