@@ -6,8 +6,17 @@ if(NOT DNNCUDA_BUILD_PLUGIN)
   return()
 endif()
 
-add_executable(classify classify/files.cpp classify/main.cpp classify/options.cpp)
-target_link_libraries(classify PRIVATE dnncuda::plugin opencv_imgcodecs opencv_imgproc)
+add_library(dnncuda_sample_files STATIC files.cpp)
+target_link_libraries(dnncuda_sample_files PUBLIC dnncuda::plugin opencv_imgcodecs opencv_imgproc)
+
+add_executable(classify classify/main.cpp classify/options.cpp)
+target_link_libraries(classify PRIVATE dnncuda_sample_files)
+
+add_library(dnncuda_model_shapes STATIC model_shapes.cpp)
+
+add_executable(detect
+  detect/detector.cpp detect/drawing.cpp detect/main.cpp detect/options.cpp detect/output_folder.cpp)
+target_link_libraries(detect PRIVATE dnncuda_model_shapes dnncuda_sample_files)
 
 find_path(NLOHMANN_JSON_INCLUDE_DIR nlohmann/json.hpp PATHS ${CUDNN_FRONTEND_INCLUDE_DIR}/cudnn_frontend/thirdparty
           REQUIRED DOC "The system's nlohmann/json, or else the one that cudnn-frontend brings")

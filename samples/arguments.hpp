@@ -32,13 +32,28 @@ std::vector<Number> parse_numbers(const std::string& option, const std::string& 
   return numbers;
 }
 
+/// Up to `most` sizes with an x between them.
+inline std::vector<int> parse_sizes(const std::string& option, const std::string& text, std::size_t most,
+                                    const std::string& example) {
+  std::vector<int> sizes = parse_numbers<int>(option, text, 'x', example);
+  const auto in_range = [](int size) { return size >= 1 && size <= 16384; };
+  if (sizes.size() > most || !in_range(sizes.front()) || !in_range(sizes.back())) {
+    throw BadInput(option + " is \"" + text + "\", but must look like " + example + ", from 1 to 16384");
+  }
+  return sizes;
+}
+
 inline std::string cause_of(const cv::Exception& error) {
   return error.err.substr(0, error.err.find_last_not_of("\n ") + 1);
 }
 
+inline void require_file(const std::string& path) {
+  if (!std::filesystem::is_regular_file(path)) throw BadInput("there is no file " + path);
+}
+
 inline cv::dnn::Net load_net(const std::string& model, const std::string& config) {
   for (const std::string& path : {model, config}) {
-    if (!path.empty() && !std::filesystem::is_regular_file(path)) throw BadInput("there is no file " + path);
+    if (!path.empty()) require_file(path);
   }
   try {
     cv::dnn::Net net = cv::dnn::readNet(model, config);

@@ -3,16 +3,34 @@
 #include <iomanip>
 #include <iostream>
 #include <opencv2/core/utils/logger.hpp>
+#include <opencv2/imgproc.hpp>
 #include <utility>
 
 #include "dnncuda/dnncuda.hpp"
 #include "samples/arguments.hpp"
-#include "samples/classify/files.hpp"
+#include "samples/classify/options.hpp"
+#include "samples/files.hpp"
 
 namespace dnncuda::classify {
 namespace {
 
 using samples::BadInput;
+
+/// The first size of the Net's output, for a batch of photos.
+int output_rows(cv::dnn::Net& net, int batch, cv::Size size) {
+  const std::vector<int> shape{batch, 3, size.height, size.width};
+#if CV_VERSION_MAJOR >= 5
+  // The new engine gives no shapes of layers, so the Net has to run.
+  net.setInput(cv::Mat(shape, CV_32F, cv::Scalar(0)));
+  const cv::Mat output = net.forward();
+  return output.dims > 0 ? output.size[0] : 0;
+#else
+  std::vector<cv::dnn::MatShape> inputs;
+  std::vector<cv::dnn::MatShape> outputs;
+  net.getLayerShapes(shape, net.getLayerId(net.getLayerNames().back()), inputs, outputs);
+  return outputs.empty() ? 0 : outputs[0].at(0);
+#endif
+}
 
 class Classifier {
  public:
@@ -52,16 +70,14 @@ class Classifier {
  private:
   bool takes_batch(int batch, cv::Size size) {
     const auto level = cv::utils::logging::setLogLevel(cv::utils::logging::LOG_LEVEL_SILENT);
-    std::vector<cv::dnn::MatShape> inputs;
-    std::vector<cv::dnn::MatShape> outputs;
+    bool takes = false;
     try {
-      const int last = net_.getLayerId(net_.getLayerNames().back());
-      net_.getLayerShapes(cv::dnn::MatShape{batch, 3, size.height, size.width}, last, inputs, outputs);
+      takes = output_rows(net_, batch, size) == batch;
     } catch (const cv::Exception&) {
-      outputs.clear();
+      takes = false;
     }
     cv::utils::logging::setLogLevel(level);
-    return !outputs.empty() && outputs[0].at(0) == batch;
+    return takes;
   }
 
   cv::dnn::Net net_;
@@ -96,6 +112,21 @@ void print_top_five(const std::filesystem::path& photo, const cv::Mat& scores, c
   std::cout.flush();
 }
 
+/// The photo as the model takes it: three float channels of its size.
+cv::Mat prepare(const cv::Mat& photo, const Options& options) {
+  const double shrink = std::min(photo.cols / static_cast<double>(options.size.width),
+                                 photo.rows / static_cast<double>(options.size.height));
+  const cv::Size crop(std::clamp(cvRound(options.size.width * shrink), 1, photo.cols),
+                      std::clamp(cvRound(options.size.height * shrink), 1, photo.rows));
+  const cv::Point corner((photo.cols - crop.width) / 2, (photo.rows - crop.height) / 2);
+  cv::Mat pixels;
+  cv::resize(photo({corner, crop}), pixels, options.size, 0, 0, shrink > 1 ? cv::INTER_AREA : cv::INTER_LINEAR);
+  if (!options.bgr) cv::cvtColor(pixels, pixels, cv::COLOR_BGR2RGB);
+  pixels.convertTo(pixels, CV_32F);
+  cv::multiply(pixels - options.mean, options.scale, pixels);
+  return pixels;
+}
+
 struct Loaded {
   cv::Mat pixels;
   std::string problem;
@@ -106,7 +137,7 @@ std::vector<Loaded> load_all(const std::filesystem::path* paths, int count, cons
   cv::parallel_for_({0, count}, [&](const cv::Range& range) {
     for (int i = range.start; i < range.end; ++i) {
       try {
-        loaded[i].pixels = read_photo(paths[i], options);
+        loaded[i].pixels = prepare(samples::read_photo(paths[i]), options);
       } catch (const std::exception& error) {
         loaded[i].problem = error.what();
       }
@@ -117,9 +148,9 @@ std::vector<Loaded> load_all(const std::filesystem::path* paths, int count, cons
 
 int run(const Options& options) {
   if (options.help) return std::cout << kUsage, 0;
-  const std::vector<std::filesystem::path> paths = find_photos(options.paths);
+  const std::vector<std::filesystem::path> paths = samples::find_photos(options.paths);
   const std::vector<std::string> labels =
-      options.labels.empty() ? std::vector<std::string>() : read_labels(options.labels);
+      options.labels.empty() ? std::vector<std::string>() : samples::read_labels(options.labels);
   const auto total = static_cast<int>(paths.size());
   // Batches of equal size waste the least on filling up the last.
   const int rounds = (total + options.batch - 1) / options.batch;

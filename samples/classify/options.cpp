@@ -27,22 +27,13 @@ namespace {
 
 using samples::BadInput;
 using samples::parse_numbers;
+using samples::parse_sizes;
 
 cv::Scalar parse_channels(const std::string& option, const std::string& text) {
   const std::vector<double> numbers = parse_numbers<double>(option, text, ',', "0.5 or 0.4,0.5,0.6");
   if (numbers.size() == 1) return cv::Scalar::all(numbers[0]);
   if (numbers.size() != 3) throw BadInput(option + " is \"" + text + "\", but takes one number or three");
   return {numbers[0], numbers[1], numbers[2]};
-}
-
-std::vector<int> parse_sizes(const std::string& option, const std::string& text, std::size_t most,
-                             const std::string& example) {
-  std::vector<int> sizes = parse_numbers<int>(option, text, 'x', example);
-  const auto in_range = [](int size) { return size >= 1 && size <= 16384; };
-  if (sizes.size() > most || !in_range(sizes.front()) || !in_range(sizes.back())) {
-    throw BadInput(option + " is \"" + text + "\", but must look like " + example + ", from 1 to 16384");
-  }
-  return sizes;
 }
 
 std::filesystem::path model_cache() {

@@ -6,17 +6,15 @@
 #include <string>
 #include <vector>
 
-#include "samples/classify/options.hpp"
-
-namespace dnncuda::classify {
+namespace dnncuda::samples {
 
 /// Files as they are named, and from folders those with an image's extension, sorted.
 std::vector<std::filesystem::path> find_photos(const std::vector<std::filesystem::path>& paths);
 
-/// The photo as the model takes it: three float channels of its size. Throws BadInput with the reason.
-cv::Mat read_photo(const std::filesystem::path& path, const Options& options);
+/// Blue, green and red of 8 bits, with white for what is transparent. Throws BadInput with the reason.
+cv::Mat read_photo(const std::filesystem::path& path);
 
 /// One to a line, in UTF-8. Blank lines at the end do not count.
 std::vector<std::string> read_labels(const std::string& path);
 
-}  // namespace dnncuda::classify
+}  // namespace dnncuda::samples

@@ -1,4 +1,4 @@
-#include "samples/classify/files.hpp"
+#include "samples/files.hpp"
 
 #include <algorithm>
 #include <fstream>
@@ -9,11 +9,10 @@
 
 #include "samples/arguments.hpp"
 
-namespace dnncuda::classify {
+namespace dnncuda::samples {
 namespace {
 
 namespace fs = std::filesystem;
-using samples::BadInput;
 
 bool looks_like_photo(const fs::directory_entry& entry) {
   // Some of these OpenCV may not read. They are then named as skipped, which is better than passing over them.
@@ -67,24 +66,12 @@ std::vector<fs::path> find_photos(const std::vector<fs::path>& paths) {
   return photos;
 }
 
-cv::Mat read_photo(const fs::path& path, const Options& options) {
-  cv::Mat photo;
+cv::Mat read_photo(const fs::path& path) {
   try {
-    photo = decode(path);
+    return decode(path);
   } catch (const cv::Exception& error) {
-    throw BadInput(samples::cause_of(error));
+    throw BadInput(cause_of(error));
   }
-  const double shrink = std::min(photo.cols / static_cast<double>(options.size.width),
-                                 photo.rows / static_cast<double>(options.size.height));
-  const cv::Size crop(std::clamp(cvRound(options.size.width * shrink), 1, photo.cols),
-                      std::clamp(cvRound(options.size.height * shrink), 1, photo.rows));
-  const cv::Point corner((photo.cols - crop.width) / 2, (photo.rows - crop.height) / 2);
-  cv::Mat pixels;
-  cv::resize(photo({corner, crop}), pixels, options.size, 0, 0, shrink > 1 ? cv::INTER_AREA : cv::INTER_LINEAR);
-  if (!options.bgr) cv::cvtColor(pixels, pixels, cv::COLOR_BGR2RGB);
-  pixels.convertTo(pixels, CV_32F);
-  cv::multiply(pixels - options.mean, options.scale, pixels);
-  return pixels;
 }
 
 std::vector<std::string> read_labels(const std::string& path) {
@@ -105,4 +92,4 @@ std::vector<std::string> read_labels(const std::string& path) {
   return labels;
 }
 
-}  // namespace dnncuda::classify
+}  // namespace dnncuda::samples
