@@ -41,4 +41,15 @@ std::vector<int> axes_outside(int first, int last, int rank) {
   return axes;
 }
 
+bool runs_are_aligned(const std::vector<const void*>& operands, const std::vector<Loop>& steps, DataType type,
+                      int vector) {
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    if (!is_aligned(operands[i], vector * size_of(type))) return false;
+    for (const Loop& step : steps) {
+      if (step.size > 1 && step.stride[i] % vector != 0) return false;
+    }
+  }
+  return true;
+}
+
 }  // namespace dnncuda::csl

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "csl/core/geometry.hpp"
 #include "dnncuda/csl/descriptor.hpp"
 
 namespace dnncuda::csl {
@@ -44,5 +45,17 @@ constexpr std::int64_t next_power_of_two(std::int64_t value) {
 inline bool is_aligned(const void* address, int bytes) {
   return reinterpret_cast<std::uintptr_t>(address) % bytes == 0;
 }
+
+/// Elements in a 16-byte vector.
+constexpr int widest_vector(DataType type) { return kVectorBytes / size_of(type); }
+
+/// Whether operands 0 to 2, an output and two inputs, all step by one element.
+inline bool is_contiguous(const Loop& loop) {
+  return loop.stride[0] == 1 && loop.stride[1] == 1 && loop.stride[2] == 1;
+}
+
+/// Whether every run starts on a boundary of `vector` elements, whatever steps the loops take.
+bool runs_are_aligned(const std::vector<const void*>& operands, const std::vector<Loop>& steps, DataType type,
+                      int vector);
 
 }  // namespace dnncuda::csl

@@ -24,18 +24,6 @@ struct StripShape {
   std::int64_t strips_in(std::int64_t positions) const { return ceil_div<std::int64_t>(positions, width()); }
 };
 
-/// Whether every run starts on a boundary of `vector` elements, whatever steps the loops take.
-inline bool runs_are_aligned(const std::vector<const void*>& operands, const std::vector<Loop>& steps, DataType type,
-                             int vector) {
-  for (std::size_t i = 0; i < operands.size(); ++i) {
-    if (!is_aligned(operands[i], vector * size_of(type))) return false;
-    for (const Loop& step : steps) {
-      if (step.size > 1 && step.stride[i] % vector != 0) return false;
-    }
-  }
-  return true;
-}
-
 inline StripShape strip_shape(const std::vector<const void*>& operands, const std::vector<Loop>& steps,
                               std::int64_t positions, DataType type, int vector) {
   if (positions % vector == 0 && runs_are_aligned(operands, steps, type, vector)) return {StripKind::Aligned, vector};

@@ -65,7 +65,7 @@ void with_type_and_window(const Call& call, const Plan& plan, const Body& body) 
   with_tuned_type(call.x.type, [&](auto element) {
     using Two = std::integral_constant<int, 2>;
     if (plan.usual) return body(element, Two{}, std::true_type{});
-    if (plan.radius == 2) return body(element, Two{}, std::false_type{});
+    if (radius_of(call) == 2) return body(element, Two{}, std::false_type{});
     body(element, std::integral_constant<int, 4>{}, std::false_type{});
   });
 }

@@ -4,8 +4,6 @@
 #include <cmath>
 #include <optional>
 
-#include "csl/core/strip_shape.hpp"
-
 namespace dnncuda::csl::normalization {
 namespace {
 
@@ -22,15 +20,9 @@ bool is_in_place(const Call& call) {
   return is_shared(call.out.data) || (call.dmeans && is_shared(call.dmeans->data));
 }
 
-int widest_vector(const Call& call) { return kVectorBytes / size_of(call.x.type); }
-
 std::vector<const void*> lrn_pointers(const Call& call) {
   return {call.out.data, call.x.data, call.dy.value_or(call.x).data};
 }
-
-bool is_contiguous(const Loop& loop) { return loop.stride[0] == 1 && loop.stride[1] == 1 && loop.stride[2] == 1; }
-
-int radius_of(const Call& call) { return reach_ahead(call.lrn) <= 2 ? 2 : 4; }
 
 bool ends_aligned(const AnyTensor& tensor) {
   return is_aligned(static_cast<const char*>(tensor.data) + tensor.descriptor.extent() * size_of(tensor.type),
@@ -40,7 +32,6 @@ bool ends_aligned(const AnyTensor& tensor) {
 Plan tuned_plan(const Call& call, Kernel kernel) {
   Plan plan;
   plan.kernel = kernel;
-  plan.radius = radius_of(call);
   plan.usual = call.lrn.window() == 5 && ends_aligned(call.x) && ends_aligned(call.means.value_or(call.x)) &&
                ends_aligned(call.dy.value_or(call.x));
   if (call.across == Across::Channels) {
@@ -64,8 +55,8 @@ Plan general_plan(const Call& call) {
 
 std::optional<Plan> pixels_plan(const Call& call) {
   Plan plan = tuned_plan(call, Kernel::Pixels);
-  const int vector = widest_vector(call);
-  const bool window_in_neighbours = plan.radius * (call.dy ? 2 : 1) <= vector;
+  const int vector = widest_vector(call.x.type);
+  const bool window_in_neighbours = radius_of(call) * (call.dy ? 2 : 1) <= vector;
   if (!is_contiguous(plan.channels) || plan.channels.size % vector != 0 || !window_in_neighbours ||
       plan.positions.size() > 1 || !runs_are_aligned(lrn_pointers(call), plan.positions, call.x.type, vector)) {
     return std::nullopt;
@@ -81,31 +72,24 @@ bool has_contiguous_rows(const Call& call) {
          });
 }
 
-Plan walking_plan(const Call& call, const Walk& walk, int segment, int threads) {
+/// Short segments read and compute more of their neighbours' steps again, but keep more of the GPU busy.
+Plan walking_plan(const Call& call, Plan plan, const Walk& walk, int longest, const Capabilities& gpu) {
   const Dims& shape = call.x.shape();
   const bool lrn = call.across == Across::Channels;
-  Plan plan = tuned_plan(call, lrn ? Kernel::Planes : Kernel::Strips);
-  plan.positions.resize(2);
-  plan.walk = walk;
   const std::int64_t images = lrn ? plan.positions[1].size : shape[0] * shape[1];
   const std::int64_t steps = lrn ? shape[1] : shape[2];
-  const std::int64_t places = lrn ? plan.positions[0].size : shape[3];
-  plan.segment = static_cast<int>(ceil_div(steps, ceil_div<std::int64_t>(steps, segment)));
-  const std::int64_t groups =
-      images * ceil_div<std::int64_t>(steps, plan.segment) * ceil_div<std::int64_t>(places, walk.width());
-  plan.geometry = {ceil_div<std::int64_t>(groups * walk.lanes, threads), threads, 1,
-                   threads / walk.lanes * walk.shared_bytes()};
-  return plan;
-}
-
-/// Short segments read and compute more of their neighbours' steps again, but keep more of the GPU busy.
-Plan choose_segment(const Call& call, const Walk& walk, int longest, const Capabilities& gpu) {
+  const std::int64_t strips = ceil_div<std::int64_t>(lrn ? plan.positions[0].size : shape[3], walk.width());
   const int threads = std::max(walk.lanes, 64);
+  const auto cut_into = [&](std::int64_t segment) {
+    plan.segment = static_cast<int>(ceil_div(steps, ceil_div(steps, segment)));
+    const std::int64_t groups = images * ceil_div<std::int64_t>(steps, plan.segment) * strips;
+    plan.geometry = {ceil_div<std::int64_t>(groups * walk.lanes, threads), threads, 1,
+                     threads / walk.lanes * walk.shared_bytes()};
+  };
+  plan.walk = walk;
   const std::int64_t enough_blocks = std::int64_t{640} * gpu.multiprocessors / threads;
-  Plan plan = walking_plan(call, walk, longest, threads);
-  for (int segment = longest / 2; segment >= 3 && plan.geometry.blocks < enough_blocks; segment /= 2) {
-    plan = walking_plan(call, walk, segment, threads);
-  }
+  cut_into(longest);
+  for (int segment = longest / 2; segment >= 3 && plan.geometry.blocks < enough_blocks; segment /= 2) cut_into(segment);
   return plan;
 }
 
@@ -116,25 +100,25 @@ std::optional<Plan> choose_strips(const Call& call, const Capabilities& gpu) {
   if (!has_contiguous_rows(call)) return std::nullopt;
   const Walk walk = divisive_walk(size_of(call.x.type), radius_of(call), call.means.has_value(), call.dy.has_value());
   const int forward_rows = call.x.type == DataType::Half || call.means ? 32 : 8;
-  return choose_segment(call, walk, call.dy ? 256 : forward_rows, gpu);
+  return walking_plan(call, tuned_plan(call, Kernel::Strips), walk, call.dy ? 256 : forward_rows, gpu);
 }
 
 std::optional<Plan> choose_planes(const Call& call, const Capabilities& gpu) {
-  const Plan axes = tuned_plan(call, Kernel::Planes);
+  Plan axes = tuned_plan(call, Kernel::Planes);
   if (!is_contiguous(axes.positions[0]) || axes.positions.size() > 2) return std::nullopt;
+  axes.positions.resize(2);
   const std::int64_t places = axes.positions[0].size;
   const auto walk_of = [&](int lanes) {
-    return lrn_walk(lanes, size_of(call.x.type), axes.radius, call.dy.has_value());
+    return lrn_walk(lanes, size_of(call.x.type), radius_of(call), call.dy.has_value());
   };
-  const Loop images = axes.positions.size() > 1 ? axes.positions[1] : Loop{};
   const int forward_channels = call.x.type == DataType::Half ? 12 : 8;
-  if (places % 4 == 0 && runs_are_aligned(lrn_pointers(call), {axes.channels, images}, call.x.type, 4)) {
-    return choose_segment(call, walk_of(1), call.dy ? 64 : forward_channels, gpu);
+  if (places % 4 == 0 && runs_are_aligned(lrn_pointers(call), {axes.channels, axes.positions[1]}, call.x.type, 4)) {
+    return walking_plan(call, axes, walk_of(1), call.dy ? 64 : forward_channels, gpu);
   }
   // The widest strips are the fastest, as long as few of their lanes are idle.
   const bool fills_blocks = places * 10 >= round_up<std::int64_t>(places, walk_of(128).width()) * 9;
   const int narrow_lanes = places > 128 ? kWarp : 16;
-  return choose_segment(call, walk_of(fills_blocks ? 128 : narrow_lanes), call.dy ? 128 : forward_channels, gpu);
+  return walking_plan(call, axes, walk_of(fills_blocks ? 128 : narrow_lanes), call.dy ? 128 : forward_channels, gpu);
 }
 
 std::optional<Plan> choose_tuned(const Call& call, const Capabilities& gpu) {

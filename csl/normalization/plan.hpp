@@ -26,7 +26,6 @@ enum class Kernel : std::uint8_t {
 struct Plan {
   Kernel kernel = Kernel::General;
   Geometry geometry;
-  int radius = 0;  ///< The kernel is compiled for windows that reach this far either way.
   /// A window of 5, over inputs that end on a vector boundary, has kernels of its own. The others mask a window of 5 or
   /// 9, and test their reads against the end.
   bool usual = false;
@@ -43,6 +42,9 @@ Plan choose_plan(const Call& call, const Capabilities& gpu);
 /// The window's reach behind an element and ahead of it.
 inline int reach_behind(const LrnDescriptor& lrn) { return (lrn.window() - 1) / 2; }
 inline int reach_ahead(const LrnDescriptor& lrn) { return lrn.window() / 2; }
+
+/// The kernels that keep a window in registers are compiled for this reach either way.
+inline int radius_of(const Call& call) { return reach_ahead(call.lrn) <= 2 ? 2 : 4; }
 
 /// a / n for LRN, a / n^d for divisive normalization.
 double weight_of_squares(const Call& call);

@@ -7,20 +7,19 @@ namespace dnncuda::csl::softmax {
 namespace {
 
 constexpr int kStatBytes = 8;
+constexpr int kTileThreads = 128;
 constexpr int kLongestTileRow = 32;
+constexpr int kLeastRowThreads = 128;
 constexpr int kMostRowAccesses = 1024;
 constexpr int kMostColumnThreads = 512;
+constexpr int kSplitThreads = 256;
 constexpr std::int64_t kShortestSplitRow = 1 << 16;
 constexpr std::int64_t kMostSplitRows = 1024;
 constexpr std::int64_t kMostSplitBlocks = 4096;
 
-bool is_contiguous(const Loop& loop) { return loop.stride[0] == 1 && loop.stride[1] == 1 && loop.stride[2] == 1; }
-
-int widest_vector(const Problem& problem) { return kVectorBytes / size_of(problem.type); }
-
 /// A row may start anywhere, but vectors need it to start at the same offset from a boundary in all operands.
 int row_vector(const Problem& problem) {
-  const int vector = widest_vector(problem);
+  const int vector = widest_vector(problem.type);
   const auto address = [&](int operand) { return reinterpret_cast<std::uintptr_t>(problem.data[operand]); };
   for (int operand = 1; operand < 3; ++operand) {
     if ((address(operand) - address(0)) % kVectorBytes != 0) return 1;
@@ -42,21 +41,21 @@ Plan general_plan(const Problem& problem) {
   return plan;
 }
 
-Plan tile_plan(const Problem& problem, int threads, int rows_per_thread) {
+Plan tile_plan(const Problem& problem, int rows_per_thread) {
   Plan plan;
   plan.kernel = Kernel::Tile;
-  plan.vector = widest_vector(problem);
+  plan.vector = widest_vector(problem.type);
   for (const int capacity : {kLongestTileRow, 20, 12, 4}) {
     if (problem.length <= capacity) plan.per_thread = capacity;
   }
-  plan.tile_rows = threads * rows_per_thread;
+  plan.tile_rows = kTileThreads * rows_per_thread;
   const int tile_bytes = plan.tile_rows * static_cast<int>(problem.length) * size_of(problem.type) + kVectorBytes;
-  plan.geometry = {ceil_div<std::int64_t>(problem.rows, plan.tile_rows), threads, 1,
+  plan.geometry = {ceil_div<std::int64_t>(problem.rows, plan.tile_rows), kTileThreads, 1,
                    tile_bytes * (problem.inputs() + 1)};
   return plan;
 }
 
-Plan rows_plan(const Problem& problem, int per_thread, int least_threads) {
+Plan rows_plan(const Problem& problem, int per_thread) {
   Plan plan;
   plan.kernel = Kernel::Rows;
   plan.vector = row_vector(problem);
@@ -64,7 +63,7 @@ Plan rows_plan(const Problem& problem, int per_thread, int least_threads) {
   // At least 8 lanes, as one lane takes each element before the first whole vector and after the last.
   const std::int64_t lanes = next_power_of_two(ceil_div<std::int64_t>(problem.length / plan.vector, per_thread));
   plan.geometry.threads_x = static_cast<int>(std::max<std::int64_t>(lanes, 8));
-  plan.geometry.threads_y = std::max(least_threads / plan.geometry.threads_x, 1);
+  plan.geometry.threads_y = std::max(kLeastRowThreads / plan.geometry.threads_x, 1);
   plan.geometry.blocks = ceil_div<std::int64_t>(problem.rows, plan.geometry.threads_y);
   return plan;
 }
@@ -82,12 +81,12 @@ Plan long_rows_plan(const Problem& problem, int parts, int threads, int cache_by
   return plan;
 }
 
-Plan split_rows_plan(const Problem& problem, int parts, int threads) {
+Plan split_rows_plan(const Problem& problem, int parts) {
   Plan plan;
   plan.kernel = Kernel::SplitRows;
   plan.vector = row_vector(problem);
   plan.parts = parts;
-  plan.geometry = {problem.rows * parts, threads};
+  plan.geometry = {problem.rows * parts, kSplitThreads};
   plan.workspace_bytes = plan.geometry.blocks * kStatBytes;
   return plan;
 }
@@ -106,7 +105,7 @@ Plan choose_long_rows(const Problem& problem, const Capabilities& gpu, std::size
   const bool mostly_read_twice = bytes / parts > std::int64_t{2} * cache_bytes;
   if (mostly_read_twice && most_workspace_bytes(problem.rows, problem.length) > 0) {
     const std::int64_t split = std::min(kMostSplitBlocks / problem.rows, ceil_div<std::int64_t>(bytes, 32 << 10));
-    const Plan plan = split_rows_plan(problem, static_cast<int>(split), 256);
+    const Plan plan = split_rows_plan(problem, static_cast<int>(split));
     if (plan.workspace_bytes <= workspace_bytes) return plan;
   }
   return long_rows_plan(problem, parts, bytes / parts > 64 << 10 ? 512 : 256, cache_bytes);
@@ -117,8 +116,8 @@ Plan choose_rows(const Problem& problem, const Capabilities& gpu, std::size_t wo
   const bool dense = step[0] == problem.length && step[1] == problem.length && step[2] == problem.length;
   if (dense && problem.length <= kLongestTileRow && problem.rows >= 256) {
     const auto rows_per_thread = static_cast<int>(std::clamp<std::int64_t>(128 / row_bytes(problem), 1, 8));
-    const bool fills_gpu = problem.rows >= std::int64_t{128} * rows_per_thread * gpu.multiprocessors;
-    return tile_plan(problem, 128, fills_gpu ? rows_per_thread : 1);
+    const bool fills_gpu = problem.rows >= std::int64_t{kTileThreads} * rows_per_thread * gpu.multiprocessors;
+    return tile_plan(problem, fills_gpu ? rows_per_thread : 1);
   }
   const std::int64_t accesses = problem.length / row_vector(problem);
   if (accesses > kMostRowAccesses) return choose_long_rows(problem, gpu, workspace_bytes);
@@ -130,7 +129,7 @@ Plan choose_rows(const Problem& problem, const Capabilities& gpu, std::size_t wo
          (accesses <= 8 * per_thread / 2 || problem.rows * accesses / per_thread < resident_threads)) {
     per_thread /= 2;
   }
-  return rows_plan(problem, per_thread, 128);
+  return rows_plan(problem, per_thread);
 }
 
 Plan columns_plan(const Problem& problem, int vector, int per_thread, int lanes) {
@@ -166,7 +165,7 @@ Plan columns_plan(const Problem& problem, int vector, int per_thread, int lanes)
 
 Plan choose_columns(const Problem& problem) {
   // The more planes a thread holds, the fewer positions: its work for each position is then spread over more of them.
-  const int widest = widest_vector(problem);
+  const int widest = widest_vector(problem.type);
   if (problem.length <= 2) return columns_plan(problem, widest, 2, 128);
   if (problem.length <= 4) return columns_plan(problem, widest / 2, 4, 128);
   if (problem.length <= 24) return columns_plan(problem, 2, round_up(static_cast<int>(problem.length), 8), 128);
