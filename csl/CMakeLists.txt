@@ -4,8 +4,9 @@ add_library(dnncuda_csl SHARED
   core/axes.cpp core/device.cu core/memory.cpp core/status.cpp core/stream.cpp core/validate.cpp
   cudnn/cudnn.cpp
   normalization/general.cu normalization/normalization.cpp normalization/pixels.cu normalization/plan.cpp
-  softmax/general.cu softmax/long_rows.cu softmax/plan.cpp softmax/rows.cu softmax/softmax.cpp
-  softmax/tile.cu)
+  normalization/tiles.cu normalization/tiling.cpp
+  softmax/general.cu softmax/long_rows.cu softmax/odd_columns.cu softmax/plan.cpp softmax/rows.cu
+  softmax/softmax.cpp softmax/tile.cu)
 file(GLOB network_sources CONFIGURE_DEPENDS nn/*.cpp nn/*.cu)
 target_sources(dnncuda_csl PRIVATE ${network_sources})
 add_library(dnncuda::csl ALIAS dnncuda_csl)

@@ -1,12 +1,28 @@
 #include <string>
 
 #include "csl/normalization/plan.hpp"
+#include "dnncuda/csl/memory.hpp"
 
 namespace dnncuda::csl {
 namespace normalization {
 namespace {
 
 const AnyTensor* if_given(const std::optional<AnyTensor>& tensor) { return tensor ? &*tensor : nullptr; }
+
+void launch_kernel(const Context& context, const Call& call, const Plan& plan, Blend blend) {
+  switch (plan.kernel) {
+    case Kernel::Planes:
+      return launch_planes(context, call, plan, blend);
+    case Kernel::Pixels:
+      return launch_pixels(context, call, plan, blend);
+    case Kernel::Strips:
+      return launch_strips(context, call, plan, blend);
+    case Kernel::Tiles:
+      return launch_tiles(context, call, plan, blend);
+    case Kernel::General:
+      return launch_general(context, call, plan, blend);
+  }
+}
 
 }  // namespace
 
@@ -21,6 +37,24 @@ std::vector<Argument> arguments_of(const Call& call) {
           {"dy", if_given(call.dy)},
           {call.dy ? "dx" : "y", &call.out},
           {"dmeans", if_given(call.dmeans)}};
+}
+
+std::vector<AnyTensor> overwritten_by(const Call& call) {
+  const auto is_input = [&](const AnyTensor& output) {
+    const auto is_there = [&](const std::optional<AnyTensor>& input) { return input && input->data == output.data; };
+    return call.x.data == output.data || is_there(call.means) || is_there(call.dy);
+  };
+  std::vector<AnyTensor> outputs;
+  if (is_input(call.out)) outputs.push_back(call.out);
+  if (call.dmeans && is_input(*call.dmeans)) outputs.push_back(*call.dmeans);
+  return outputs;
+}
+
+Call redirected(Call call, const void* from, void* to) {
+  if (call.x.data == from) call.x.data = to;
+  if (call.means && call.means->data == from) call.means->data = to;
+  if (call.dy && call.dy->data == from) call.dy->data = to;
+  return call;
 }
 
 bool check_call(const Call& call) {
@@ -39,16 +73,16 @@ bool check_call(const Call& call) {
 }
 
 void run(const Context& context, const Call& call, const Plan& plan, Blend blend) {
-  switch (plan.kernel) {
-    case Kernel::Planes:
-      return launch_planes(context, call, plan, blend);
-    case Kernel::Pixels:
-      return launch_pixels(context, call, plan, blend);
-    case Kernel::Strips:
-      return launch_strips(context, call, plan, blend);
-    case Kernel::General:
-      return launch_general(context, call, plan, blend);
+  if (!plan.copies_inputs) return launch_kernel(context, call, plan, blend);
+  const std::size_t bytes = call.x.descriptor.size() * size_of(call.x.type);
+  DevicePtr<std::byte> room = context.workspace.data;
+  Call apart = call;
+  for (const AnyTensor& tensor : overwritten_by(call)) {
+    copy(context.stream, room, DevicePtr(static_cast<const std::byte*>(tensor.data)), bytes);
+    apart = redirected(apart, tensor.data, room.get());
+    room = room + round_up<std::ptrdiff_t>(bytes, kVectorBytes);
   }
+  launch_kernel(context, apart, plan, blend);
 }
 
 }  // namespace normalization

@@ -15,6 +15,7 @@ struct PixelParams {
   std::int64_t pitch[3];
   std::int64_t pixels;
   Divisor vectors;
+  bool in_place;  ///< A block then holds whole pixels.
 };
 
 /// A vector and its neighbours, indexed from -N to 2 N. Beyond the channels they are zero.
@@ -33,8 +34,9 @@ __global__ void __launch_bounds__(256) lrn_pixels(const PixelParams<T> p) {
   constexpr int kN = kVectorOf<T>;
   std::int64_t pixel = flat_thread_index();
   const std::int64_t vector = p.vectors.take(pixel);
+  const bool present = pixel < p.pixels;
+  if (!present) pixel = p.pixels - 1;
   await_previous_kernel();
-  if (pixel >= p.pixels) return;
   const auto around = [&](const T* tensor, int operand) {
     return Neighbourhood<T, kN>(tensor + pixel * p.pitch[operand] + vector * kN, vector > 0,
                                 vector + 1 < p.vectors.value());
@@ -59,7 +61,8 @@ __global__ void __launch_bounds__(256) lrn_pixels(const PixelParams<T> p) {
 #pragma unroll
     for (int i = 0; i < kN; ++i) results[i] = x[i] * p.formula.factor(squares_at(i));
   }
-  p.formula.scales.store(p.out + pixel * p.pitch[0] + vector * kN, results);
+  if (p.in_place) __syncthreads();
+  if (present) p.formula.scales.store(p.out + pixel * p.pitch[0] + vector * kN, results);
 }
 
 }  // namespace
@@ -74,7 +77,8 @@ void launch_pixels(const Context& context, const Call& call, const Plan& plan, B
                                 static_cast<const T*>(call.dy ? call.dy->data : nullptr),
                                 {pixels.stride[0], pixels.stride[1], pixels.stride[2]},
                                 pixels.size,
-                                Divisor(plan.channels.size / kVectorOf<T>)};
+                                Divisor(plan.channels.size / kVectorOf<T>),
+                                !overwritten_by(call).empty()};
     if (!call.dy) return launch(context, plan.geometry, lrn_pixels<T, radius(), full(), false>, params);
     if constexpr (2 * radius() <= kVectorOf<T>) {
       launch(context, plan.geometry, lrn_pixels<T, radius(), full(), true>, params);

@@ -8,25 +8,23 @@ namespace dnncuda::csl::normalization {
 namespace {
 
 constexpr int kThreads = 256;
-constexpr int kLargestTunedWindow = 9;
-constexpr std::int64_t kLargestTunedAxis = 1 << 30;
+constexpr int kLargestRegisterWindow = 9;
 
-bool is_in_place(const Call& call) {
-  std::vector<const void*> pointers;
-  for (const Argument& argument : arguments_of(call)) {
-    if (argument.tensor != nullptr) pointers.push_back(argument.tensor->data);
-  }
-  const auto is_shared = [&](const void* output) { return std::count(pointers.begin(), pointers.end(), output) > 1; };
-  return is_shared(call.out.data) || (call.dmeans && is_shared(call.dmeans->data));
-}
+bool is_in_place(const Call& call) { return !overwritten_by(call).empty(); }
 
 std::vector<const void*> lrn_pointers(const Call& call) {
   return {call.out.data, call.x.data, call.dy.value_or(call.x).data};
 }
 
 bool ends_aligned(const AnyTensor& tensor) {
-  return is_aligned(static_cast<const char*>(tensor.data) + tensor.descriptor.extent() * size_of(tensor.type),
-                    kVectorBytes);
+  const auto bytes = tensor.descriptor.extent() * size_of(tensor.type);
+  return (reinterpret_cast<std::uintptr_t>(tensor.data) + bytes) % kVectorBytes == 0;
+}
+
+/// For a second pass: the factor s^-b (times dy), and backward also t and the means.
+std::size_t scratch_bytes(const Call& call) {
+  const int arrays = !call.dy ? 1 : (call.means ? 3 : 2);
+  return call.x.descriptor.size() * arrays * (call.x.type == DataType::Double ? sizeof(double) : sizeof(float));
 }
 
 Plan tuned_plan(const Call& call, Kernel kernel) {
@@ -47,9 +45,7 @@ Plan general_plan(const Call& call) {
   Plan plan;
   const std::int64_t size = call.x.descriptor.size();
   plan.geometry = {std::min(ceil_div<std::int64_t>(size, kThreads), kMaxBlocks), kThreads};
-  int arrays = is_in_place(call) ? 1 : 0;
-  if (call.dy) arrays = call.means ? 3 : 2;
-  plan.workspace_bytes = size * arrays * (call.x.type == DataType::Double ? sizeof(double) : sizeof(float));
+  if (call.dy || is_in_place(call)) plan.workspace_bytes = scratch_bytes(call);
   return plan;
 }
 
@@ -61,7 +57,10 @@ std::optional<Plan> pixels_plan(const Call& call) {
       plan.positions.size() > 1 || !runs_are_aligned(lrn_pointers(call), plan.positions, call.x.type, vector)) {
     return std::nullopt;
   }
-  plan.geometry = {ceil_div<std::int64_t>(call.x.descriptor.size() / vector, kThreads), kThreads};
+  // In place, a block must hold whole pixels.
+  const std::int64_t threads = kThreads - (is_in_place(call) ? kThreads % (plan.channels.size / vector) : 0);
+  if (threads == 0) return std::nullopt;
+  plan.geometry = {ceil_div(call.x.descriptor.size() / vector, threads), static_cast<int>(threads)};
   return plan;
 }
 
@@ -73,7 +72,7 @@ bool has_contiguous_rows(const Call& call) {
 }
 
 /// Short segments read and compute more of their neighbours' steps again, but keep more of the GPU busy.
-Plan walking_plan(const Call& call, Plan plan, const Walk& walk, int longest, const Capabilities& gpu) {
+std::optional<Plan> walking_plan(const Call& call, Plan plan, const Walk& walk, int longest, const Capabilities& gpu) {
   const Dims& shape = call.x.shape();
   const bool lrn = call.across == Across::Channels;
   const std::int64_t images = lrn ? plan.positions[1].size : shape[0] * shape[1];
@@ -87,6 +86,12 @@ Plan walking_plan(const Call& call, Plan plan, const Walk& walk, int longest, co
                      threads / walk.lanes * walk.shared_bytes()};
   };
   plan.walk = walk;
+  if (is_in_place(call)) {
+    // A group writes behind its own reads. So it must have the whole axis, and no halo in another group's strip.
+    cut_into(steps);
+    const bool leaves_gpu_idle = plan.geometry.blocks < gpu.multiprocessors && steps > 32;
+    return leaves_gpu_idle || (walk.halo > 0 && strips > 1) ? std::nullopt : std::optional(plan);
+  }
   const std::int64_t enough_blocks = std::int64_t{640} * gpu.multiprocessors / threads;
   cut_into(longest);
   for (int segment = longest / 2; segment >= 3 && plan.geometry.blocks < enough_blocks; segment /= 2) cut_into(segment);
@@ -121,10 +126,47 @@ std::optional<Plan> choose_planes(const Call& call, const Capabilities& gpu) {
   return walking_plan(call, axes, walk_of(fills_blocks ? 128 : narrow_lanes), call.dy ? 128 : forward_channels, gpu);
 }
 
-std::optional<Plan> choose_tuned(const Call& call, const Capabilities& gpu) {
+/// The kernels that keep the window in registers.
+std::optional<Plan> choose_for_narrow_window(const Call& call, const Capabilities& gpu) {
   if (call.across == Across::Space) return choose_strips(call, gpu);
   std::optional<Plan> pixels = pixels_plan(call);
   return pixels ? pixels : choose_planes(call, gpu);
+}
+
+std::optional<Plan> choose_tiles(const Call& call, const Capabilities& gpu) {
+  const std::optional<Tiling> tiling = choose_tiling(call, is_in_place(call), gpu);
+  if (!tiling) return std::nullopt;
+  Plan plan;
+  plan.kernel = Kernel::Tiles;
+  plan.tiling = *tiling;
+  plan.geometry = tiling->geometry;
+  if (tiling->two_passes) plan.workspace_bytes = scratch_bytes(call);
+  return plan;
+}
+
+std::optional<Plan> choose_tuned(const Call& call, const Capabilities& gpu) {
+  if (call.lrn.window() <= kLargestRegisterWindow) {
+    std::optional<Plan> plan = choose_for_narrow_window(call, gpu);
+    if (plan && plan->geometry.fits(gpu)) return plan;
+  }
+  return choose_tiles(call, gpu);
+}
+
+/// Out of place, after a copy of each overwritten input. Those must have no gaps.
+std::optional<Plan> choose_with_copies(const Call& call, const Capabilities& gpu) {
+  const std::size_t bytes = call.x.descriptor.size() * size_of(call.x.type);
+  std::size_t workspace_bytes = 0;
+  Call apart = call;
+  for (const AnyTensor& tensor : overwritten_by(call)) {
+    if (tensor.descriptor.extent() != tensor.descriptor.size()) return std::nullopt;
+    apart = redirected(apart, tensor.data, nullptr);  // As aligned as the copy will be.
+    workspace_bytes = round_up<std::size_t>(workspace_bytes, kVectorBytes) + bytes;
+  }
+  std::optional<Plan> plan = choose_tuned(apart, gpu);
+  if (!plan || plan->workspace_bytes > 0) return std::nullopt;
+  plan->copies_inputs = true;
+  plan->workspace_bytes = workspace_bytes;
+  return plan;
 }
 
 }  // namespace
@@ -136,10 +178,17 @@ double weight_of_squares(const Call& call) {
 
 Plan choose_plan(const Call& call, const Capabilities& gpu) {
   const Dims& shape = call.x.shape();
-  const bool tunable = call.x.type != DataType::Double && call.lrn.window() <= kLargestTunedWindow &&
-                       !is_in_place(call) && *std::max_element(shape.begin() + 1, shape.end()) < kLargestTunedAxis;
-  const std::optional<Plan> tuned = tunable ? choose_tuned(call, gpu) : std::nullopt;
-  return tuned && tuned->geometry.fits(gpu) ? *tuned : general_plan(call);
+  if (call.x.type == DataType::Double || *std::max_element(shape.begin() + 1, shape.end()) >= kLargestTunedAxis) {
+    return general_plan(call);
+  }
+  const std::optional<Plan> direct = choose_tuned(call, gpu);
+  if (is_in_place(call) && (!direct || direct->kernel == Kernel::Tiles)) {
+    const std::optional<Plan> copying = choose_with_copies(call, gpu);
+    if (copying && (!direct || copying->kernel != Kernel::Tiles || 1.7 * copying->tiling.cost < direct->tiling.cost)) {
+      return *copying;
+    }
+  }
+  return direct ? *direct : general_plan(call);
 }
 
 }  // namespace dnncuda::csl::normalization

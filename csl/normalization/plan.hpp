@@ -8,6 +8,7 @@
 #include "csl/core/axes.hpp"
 #include "csl/core/geometry.hpp"
 #include "csl/core/validate.hpp"
+#include "csl/normalization/tiling.hpp"
 #include "csl/normalization/walk.hpp"
 #include "dnncuda/csl/normalization_call.hpp"
 
@@ -16,11 +17,14 @@ namespace dnncuda::csl::normalization {
 using detail::Across;
 using Call = detail::NormalizationCall;
 
+constexpr std::int64_t kLargestTunedAxis = 1 << 30;
+
 enum class Kernel : std::uint8_t {
   Planes,   ///< LRN with contiguous positions (NCHW): a lane walks down the channels, the window in its registers.
   Pixels,   ///< LRN with contiguous channels (NHWC): a lane takes one vector of channels.
   Strips,   ///< Divisive normalization of 2D planes with contiguous rows: a lane walks down a few columns.
-  General,  ///< Any strides and window, in place, and double.
+  Tiles,    ///< Other layouts, volumes and wide windows: a block takes a box through shared memory.
+  General,  ///< Double, and what fits no tile.
 };
 
 struct Plan {
@@ -34,6 +38,9 @@ struct Plan {
   Loop channels;
   Walk walk{};      ///< Planes, Strips.
   int segment = 0;  ///< Planes, Strips: the channels or rows that a group of lanes writes.
+  Tiling tiling;    ///< Tiles.
+  /// The kernel cannot run in place, and reads copies of the overwritten inputs from the workspace.
+  bool copies_inputs = false;
   std::size_t workspace_bytes = 0;
 };
 
@@ -54,11 +61,17 @@ bool check_call(const Call& call);
 std::vector<Argument> arguments_of(const Call& call);
 const char* name_of(const Call& call);
 
+/// The outputs that are also inputs.
+std::vector<AnyTensor> overwritten_by(const Call& call);
+/// The call with the inputs that lie at `from` read at `to`.
+Call redirected(Call call, const void* from, void* to);
+
 void run(const Context& context, const Call& call, const Plan& plan, Blend blend);
 
 void launch_planes(const Context& context, const Call& call, const Plan& plan, Blend blend);
 void launch_pixels(const Context& context, const Call& call, const Plan& plan, Blend blend);
 void launch_strips(const Context& context, const Call& call, const Plan& plan, Blend blend);
+void launch_tiles(const Context& context, const Call& call, const Plan& plan, Blend blend);
 void launch_general(const Context& context, const Call& call, const Plan& plan, Blend blend);
 
 }  // namespace dnncuda::csl::normalization

@@ -1,56 +1,16 @@
 // A strided axis. A thread keeps a few neighbouring positions of many planes in registers. A long axis is shared among
 // the threads in y, and one too long even for that is taken in chunks, all but the last of which are read twice.
-#include "csl/kernel/staging.cuh"
-#include "csl/kernel/strip.cuh"
-#include "csl/softmax/math.cuh"
+#include "csl/softmax/columns.cuh"
 
 namespace dnncuda::csl::softmax {
 namespace {
 
-template <class T>
-struct ColumnParams {
-  T* out;
-  const T* in[2];
-  const T* end[3];
-  Loop axis;
-  Loop outer;
-  std::int64_t positions;
-  Divisor strips;
-  Options options;
-};
-
-/// Merges each position's statistic over threadIdx.y.
-template <class Math, int N>
-__device__ __forceinline__ void merge_groups(typename Math::Stat (&stats)[N]) {
-  const int groups = static_cast<int>(blockDim.y);
-  const int columns = static_cast<int>(blockDim.x);
-  auto* own = reinterpret_cast<typename Math::Stat*>(dynamic_shared_memory()) + threadIdx.x;
-#pragma unroll
-  for (int i = 0; i < N; ++i) own[(threadIdx.y * N + i) * columns] = stats[i];
-  __syncthreads();
-#pragma unroll 1
-  for (int i = static_cast<int>(threadIdx.y); i < N; i += groups) {
-    auto stat = own[i * columns];
-#pragma unroll 2
-    for (int group = 1; group < groups; ++group) stat = Math::merge(stat, own[(group * N + i) * columns]);
-    own[i * columns] = stat;
-  }
-  __syncthreads();
-#pragma unroll
-  for (int i = 0; i < N; ++i) stats[i] = own[i * columns];
-}
-
 /// A thread's positions in `Planes` neighbouring planes.
-template <class Math, class T, int N, bool Shifted, int Planes>
+template <class Math, class T, int N, int Planes>
 class Chunk {
  public:
-  using Lanes = Strip<T, N, Shifted>;
-
   __device__ __forceinline__ explicit Chunk(const ColumnParams<T>& params)
-      : p_(params),
-        outer_(flat_thread_index() / Lanes::kLanes),
-        position_(p_.strips.take(outer_) * Lanes::kWidth),
-        strip_(p_.positions - position_) {}
+      : p_(params), outer_(flat_thread_index()), position_(p_.strips.take(outer_) * N) {}
 
   __device__ __forceinline__ int length() const { return outer_ < p_.outer.size ? static_cast<int>(p_.axis.size) : 0; }
 
@@ -62,15 +22,7 @@ class Chunk {
       const T* from = p_.in[i] + offset(i + 1);
 #pragma unroll
       for (int k = 0; k < Planes; ++k, from += p_.axis.stride[i + 1]) {
-        planes_[k].input[i] = k < count ? strip_.fetch(from, p_.end[i + 1]) : Math::template filler<Pack<T, N>>();
-      }
-    }
-#pragma unroll
-    for (int i = 0; i < Math::kInputs; ++i) {
-      const T* from = p_.in[i] + offset(i + 1);
-#pragma unroll
-      for (int k = 0; k < Planes; ++k, from += p_.axis.stride[i + 1]) {
-        planes_[k].input[i] = strip_.align(planes_[k].input[i], from);
+        planes_[k].input[i] = k < count ? Pack<T, N>::load(from) : Math::template filler<Pack<T, N>>();
       }
     }
   }
@@ -105,21 +57,20 @@ class Chunk {
     for (int k = 0; k < Planes; ++k, to += p_.axis.stride[0]) {
       float results[N];
       map_elements<Math>(results, options, [&](int i) { return finished[i]; }, planes_[k]);
-      if (k < count) strip_.store(to, results, options.prior_scale, p_.end[0]);
+      if (k < count) store_blended(to, results, options.prior_scale);
     }
   }
 
   const ColumnParams<T>& p_;
   std::int64_t outer_;
   std::int64_t position_;
-  Lanes strip_;
   int first_ = 0;
   Fragment<Math, T, N> planes_[Planes];
 };
 
-template <class Math, class T, int N, bool Shifted, int Planes, Sharing How>
+template <class Math, class T, int N, int Planes, Sharing How>
 __global__ void __launch_bounds__(512) softmax_columns(const __grid_constant__ ColumnParams<T> p) {
-  Chunk<Math, T, N, Shifted, Planes> chunk(p);
+  Chunk<Math, T, N, Planes> chunk(p);
   const int chunk_size = static_cast<int>(blockDim.y) * Planes;
   int first = How == Sharing::None ? 0 : static_cast<int>(threadIdx.y) * Planes;
   await_previous_kernel();
@@ -144,19 +95,6 @@ __global__ void __launch_bounds__(512) softmax_columns(const __grid_constant__ C
   }
 }
 
-template <class T>
-ColumnParams<T> params_of(const Problem& problem, const Plan& plan) {
-  const auto data = [&](int operand) { return static_cast<T*>(problem.data[operand]); };
-  return {data(0),
-          {data(1), data(2)},
-          {data(0) + problem.extent[0], data(1) + problem.extent[1], data(2) + problem.extent[2]},
-          problem.reduced[0],
-          problem.kept.size() > 1 ? problem.kept[1] : Loop{},
-          problem.kept[0].size,
-          Divisor(plan.strip.strips_in(problem.kept[0].size)),
-          options_of(problem)};
-}
-
 }  // namespace
 
 void launch_columns(const Context& context, const Problem& problem, const Plan& plan) {
@@ -164,13 +102,12 @@ void launch_columns(const Context& context, const Problem& problem, const Plan& 
     using T = decltype(element);
     using Math = decltype(math);
     constexpr int kV = kVectorOf<T>;
-    const auto start = [&](auto kernel) { launch(context, plan.geometry, kernel, params_of<T>(problem, plan)); };
-    if (plan.strip.kind == StripKind::Scalar) return start(softmax_columns<Math, T, 1, false, 8, Sharing::Chunks>);
-    if (plan.strip.kind == StripKind::Shifted) return start(softmax_columns<Math, T, 4, true, 8, Sharing::Chunks>);
-    if (plan.sharing == Sharing::Chunks) return start(softmax_columns<Math, T, 4, false, 8, Sharing::Chunks>);
-    if (plan.sharing == Sharing::Groups) return start(softmax_columns<Math, T, kV / 2, false, 16, Sharing::Groups>);
+    const auto start = [&](auto kernel) { launch(context, plan.geometry, kernel, ColumnParams<T>(problem, plan)); };
+    if (plan.vector == 1) return start(softmax_columns<Math, T, 1, 8, Sharing::Chunks>);
+    if (plan.sharing == Sharing::Chunks) return start(softmax_columns<Math, T, 4, 8, Sharing::Chunks>);
+    if (plan.sharing == Sharing::Groups) return start(softmax_columns<Math, T, kV / 2, 16, Sharing::Groups>);
     with_constant<2, 4, 8, 16, 24>(plan.per_thread, [&](auto planes) {
-      start(softmax_columns<Math, T, (planes() <= 4 ? kV * 2 / planes() : 2), false, planes(), Sharing::None>);
+      start(softmax_columns<Math, T, (planes() <= 4 ? kV * 2 / planes() : 2), planes(), Sharing::None>);
     });
   });
 }

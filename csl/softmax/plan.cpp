@@ -132,46 +132,76 @@ Plan choose_rows(const Problem& problem, const Capabilities& gpu, std::size_t wo
   return rows_plan(problem, per_thread);
 }
 
-Plan columns_plan(const Problem& problem, int vector, int per_thread, int lanes) {
-  const Loop outer = problem.kept.size() > 1 ? problem.kept[1] : Loop{};
-  const auto strips_of = [&](int elements) {
-    return strip_shape({problem.data[0], problem.data[1], problem.data[2]}, {problem.reduced[0], outer},
-                       problem.kept[0].size, problem.type, elements);
-  };
+Loop outer_loop(const Problem& problem) { return problem.kept.size() > 1 ? problem.kept[1] : Loop{}; }
+
+bool planes_are_aligned(const Problem& problem, int vector) {
+  return problem.kept[0].size % vector == 0 &&
+         runs_are_aligned({problem.data[0], problem.data[1], problem.data[2]},
+                          {problem.reduced[0], outer_loop(problem)}, problem.type, vector);
+}
+
+/// `lanes` threads in x take positions, and up to `most_groups` in y share the axis.
+Plan strips_plan(const Problem& problem, Kernel kernel, int vector, int per_thread, int lanes, int most_groups) {
   Plan plan;
-  plan.kernel = Kernel::Columns;
-  plan.strip = strips_of(vector);
+  plan.kernel = kernel;
+  plan.vector = vector;
   plan.per_thread = per_thread;
-  plan.geometry.threads_x = lanes;
-  plan.sharing = problem.length <= per_thread ? Sharing::None : Sharing::Groups;
-  if (plan.strip.kind != StripKind::Aligned ||
-      problem.length > std::int64_t{per_thread} * (kMostColumnThreads / lanes)) {
-    // One kernel takes all that is odd or very long.
-    plan.strip = strips_of(4);
-    plan.per_thread = 8;
-    plan.geometry.threads_x = problem.length <= 16 ? 128 : kWarp;
-    plan.sharing = Sharing::Chunks;
-  }
-  plan.vector = plan.strip.vector;
-  plan.geometry.threads_y = static_cast<int>(std::min<std::int64_t>(
-      ceil_div<std::int64_t>(problem.length, plan.per_thread), kMostColumnThreads / plan.geometry.threads_x));
-  const std::int64_t all_lanes = outer.size * plan.strip.strips_in(problem.kept[0].size) * plan.strip.lanes();
-  plan.geometry.blocks = ceil_div<std::int64_t>(all_lanes, plan.geometry.threads_x);
-  if (plan.sharing != Sharing::None) {
-    plan.geometry.shared_bytes = plan.geometry.threads_x * plan.geometry.threads_y * plan.vector * kStatBytes;
-  }
+  const auto groups = std::min<std::int64_t>(ceil_div<std::int64_t>(problem.length, per_thread), most_groups);
+  const std::int64_t strips =
+      outer_loop(problem).size * ceil_div<std::int64_t>(problem.kept[0].size, plan.strip_width());
+  plan.geometry = {ceil_div<std::int64_t>(strips * plan.strip_lanes(), lanes), lanes, static_cast<int>(groups)};
   return plan;
 }
 
-Plan choose_columns(const Problem& problem) {
-  // The more planes a thread holds, the fewer positions: its work for each position is then spread over more of them.
+int statistics_bytes(const Plan& plan) {
+  return plan.geometry.threads_x * plan.geometry.threads_y * plan.vector * kStatBytes;
+}
+
+Plan columns_plan(const Problem& problem, int vector, int per_thread, int lanes, Sharing sharing) {
+  Plan plan = strips_plan(problem, Kernel::Columns, vector, per_thread, lanes, kMostColumnThreads / lanes);
+  plan.sharing = sharing;
+  if (sharing != Sharing::None) plan.geometry.shared_bytes = statistics_bytes(plan);
+  return plan;
+}
+
+Plan odd_columns_plan(const Problem& problem, const Capabilities& gpu) {
+  const int vector = widest_vector(problem.type);
+  const int most_planes = 24 / problem.inputs();
+  const auto warp_bytes = [&](int planes) { return (planes * problem.inputs() + 1) * kStripBytes; };
+  const int most_groups =
+      std::min(shared_bytes_each(gpu, 2) / (warp_bytes(most_planes) + kWarp * vector * kStatBytes), 16);
+  const std::int64_t groups = ceil_div<std::int64_t>(problem.length, most_planes);
+  const auto planes = static_cast<int>(ceil_div(problem.length, groups));
+  Plan plan = strips_plan(problem, Kernel::OddColumns, vector, planes, groups == 1 ? 2 * kWarp : kWarp, most_groups);
+  Geometry& geometry = plan.geometry;
+  geometry.shared_bytes = geometry.threads_x / kWarp * geometry.threads_y * warp_bytes(planes);
+  if (geometry.threads_y > 1) geometry.shared_bytes += statistics_bytes(plan);
+  return plan;
+}
+
+/// The more planes a thread holds, the fewer positions: its work for each position is then spread over more of them.
+Plan columns_in_registers(const Problem& problem) {
   const int widest = widest_vector(problem.type);
-  if (problem.length <= 2) return columns_plan(problem, widest, 2, 128);
-  if (problem.length <= 4) return columns_plan(problem, widest / 2, 4, 128);
-  if (problem.length <= 24) return columns_plan(problem, 2, round_up(static_cast<int>(problem.length), 8), 128);
+  if (problem.length <= 2) return columns_plan(problem, widest, 2, 128, Sharing::None);
+  if (problem.length <= 4) return columns_plan(problem, widest / 2, 4, 128, Sharing::None);
+  if (problem.length <= 24) {
+    return columns_plan(problem, 2, round_up(static_cast<int>(problem.length), 8), 128, Sharing::None);
+  }
   const std::int64_t groups = next_power_of_two(ceil_div<std::int64_t>(problem.length, 16));
   const std::int64_t lanes = std::clamp<std::int64_t>(kMostColumnThreads / groups, 8, groups <= 2 ? 64 : 32);
-  return columns_plan(problem, widest / 2, 16, static_cast<int>(lanes));
+  return columns_plan(problem, widest / 2, 16, static_cast<int>(lanes), Sharing::Groups);
+}
+
+Plan choose_columns(const Problem& problem, const Capabilities& gpu) {
+  const Plan plan = columns_in_registers(problem);
+  const bool holds_axis = problem.length <= plan.per_thread * plan.geometry.threads_y;
+  if (holds_axis && planes_are_aligned(problem, plan.vector)) return plan;
+
+  const int lanes = problem.length <= 16 ? 128 : kWarp;
+  if (planes_are_aligned(problem, 4)) return columns_plan(problem, 4, 8, lanes, Sharing::Chunks);
+  const Plan odd = odd_columns_plan(problem, gpu);
+  const bool fills_warp = problem.kept[0].size * 2 >= odd.strip_width();
+  return fills_warp ? odd : columns_plan(problem, 1, 8, lanes, Sharing::Chunks);
 }
 
 }  // namespace
@@ -216,7 +246,7 @@ Plan choose_plan(const Problem& problem, const Capabilities& gpu, std::size_t wo
   if (is_contiguous(problem.reduced[0]) && problem.kept.size() == 1) {
     plan = choose_rows(problem, gpu, workspace_bytes);
   } else if (is_contiguous(problem.kept[0]) && problem.kept.size() <= 2 && problem.length < 1 << 30) {
-    plan = choose_columns(problem);
+    plan = choose_columns(problem, gpu);
   }
   return plan.geometry.fits(gpu) ? plan : general_plan(problem);
 }

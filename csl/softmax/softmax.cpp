@@ -16,6 +16,8 @@ void run(const Context& context, const Problem& problem, const Plan& plan) {
       return launch_long_rows(context, problem, plan);
     case Kernel::Columns:
       return launch_columns(context, problem, plan);
+    case Kernel::OddColumns:
+      return launch_odd_columns(context, problem, plan);
     case Kernel::General:
       return launch_general(context, problem, plan);
   }

@@ -16,6 +16,26 @@ using Guards = TestTensor::Guards;
 
 enum class Form : std::uint8_t { Forward, Backward, ForwardWithMeans, BackwardWithMeans, BackwardToMeans };
 
+enum class Place : std::uint8_t {
+  Apart,
+  Usual,  ///< y over x, or dx over dy and dmeans over the means.
+  Other,  ///< y over the means, or dx over x and dmeans over dy.
+};
+
+/// What a plan does, besides its choice of a kernel.
+enum class Trait : std::uint8_t { Copies, TwoPasses, HaloAlongRun, HaloAcross, NoWorkspace };
+
+std::set<Trait> traits_of(const csl::normalization::Plan& plan) {
+  const auto has_halo = [](const csl::normalization::TileAxis& axis) { return axis.step < axis.extent; };
+  std::set<Trait> traits;
+  if (plan.copies_inputs) traits.insert(Trait::Copies);
+  if (plan.tiling.two_passes) traits.insert(Trait::TwoPasses);
+  if (has_halo(plan.tiling.run)) traits.insert(Trait::HaloAlongRun);
+  if (std::any_of(plan.tiling.across.begin(), plan.tiling.across.end(), has_halo)) traits.insert(Trait::HaloAcross);
+  if (plan.workspace_bytes == 0) traits.insert(Trait::NoWorkspace);
+  return traits;
+}
+
 struct Case {
   Across across;
   Dims shape;
@@ -24,10 +44,15 @@ struct Case {
   Storage others = {};  ///< dy and the means.
   Storage out = {};
   csl::Blend blend = {};
-  bool in_place = false;  ///< y over x, or dx over dy and dmeans over the means.
+  Place place = Place::Apart;
   bool portable = false;
   double centre = 0;  ///< Of x and the means.
 };
+
+Case channels_last(Across across, const Dims& shape, int window) {
+  const Storage storage{TensorDescriptor(shape, Layout::ChannelsLast)};
+  return {across, shape, window, storage, storage, storage};
+}
 
 class GpuNormalization : public GpuTest {
  protected:
@@ -37,14 +62,16 @@ class GpuNormalization : public GpuTest {
     SCOPED_TRACE(testing::Message() << (c.across == Across::Channels ? "LRN " : "divisive ") << csl::to_string(c.shape)
                                     << " window " << c.window << " " << name_of(type) << " form "
                                     << static_cast<int>(form) << c.x << c.others << c.out << " prior "
-                                    << c.blend.prior_scale.value << (c.in_place ? " in place" : "")
+                                    << c.blend.prior_scale.value << " place " << static_cast<int>(c.place)
                                     << (c.portable ? " portable" : ""));
     const bool backward = form != Form::Forward && form != Form::ForwardWithMeans;
     const bool has_means = form >= Form::ForwardWithMeans;
     const Array x = random_.array(c.shape, c.centre - 2, c.centre + 2, type);
     const Array means = has_means ? random_.array(c.shape, c.centre - 1, c.centre + 1, type) : Array(c.shape);
     const Array dy = random_.array(c.shape, -1, 1, type);
-    const Array& prior = backward ? dy : x;
+    const bool other = c.place == Place::Other;
+    const Array& prior = backward ? (other ? x : dy) : (other && has_means ? means : x);
+    const Array& prior_dmeans = other ? dy : means;
 
     TestTensor x_tensor = allocate(type, c.shape, c.x, Guards::None);
     TestTensor means_tensor = allocate(type, c.shape, c.others, Guards::None);
@@ -54,20 +81,26 @@ class GpuNormalization : public GpuTest {
     x_tensor.write(x);
     means_tensor.write(means);
     dy_tensor.write(dy);
-    csl::detail::NormalizationCall call{c.across, lrn, c.in_place && !backward ? out.get() : x_tensor.get(), out.get()};
-    if (backward) call.dy = c.in_place ? out.get() : dy_tensor.get();
+    const auto holder_of = [&](const Array& values, const TestTensor& own) {
+      if (c.place == Place::Apart) return own.get();
+      if (&values == &prior) return out.get();
+      return &values == &prior_dmeans && form == Form::BackwardToMeans ? dmeans.get() : own.get();
+    };
+    csl::detail::NormalizationCall call{c.across, lrn, holder_of(x, x_tensor), out.get()};
+    if (backward) call.dy = holder_of(dy, dy_tensor);
+    if (has_means) call.means = holder_of(means, means_tensor);
     if (form == Form::BackwardToMeans) call.dmeans = dmeans.get();
-    if (has_means) call.means = c.in_place && call.dmeans ? dmeans.get() : means_tensor.get();
 
     const csl::Capabilities gpu = c.portable ? portable_capabilities() : csl::capabilities_of(csl::current_device());
     const csl::normalization::Plan plan = csl::normalization::choose_plan(call, gpu);
     kernels_.insert(plan.kernel);
+    traits_.merge(traits_of(plan));
     csl::Context context = context_with(plan.workspace_bytes);
     context.capabilities = gpu;
     const auto run = [&] {
-      const bool reads_prior = c.in_place || c.blend.prior_scale.value != 0;
+      const bool reads_prior = c.place != Place::Apart || c.blend.prior_scale.value != 0;
       reads_prior ? out.write(prior) : out.poison();
-      reads_prior ? dmeans.write(means) : dmeans.poison();
+      reads_prior ? dmeans.write(prior_dmeans) : dmeans.poison();
       csl::detail::normalize(context, call, c.blend);
       return out.read();
     };
@@ -78,7 +111,8 @@ class GpuNormalization : public GpuTest {
                            : reference::Gradients{reference::normalize(c.across, lrn, x, means), reference::Result({})};
     EXPECT_TRUE(is_close(actual, blended(exact.dx, c.blend, prior), type, tolerance_of(type)));
     if (call.dmeans) {
-      EXPECT_TRUE(is_close(dmeans.read(), blended(exact.dmeans, c.blend, means), type, tolerance_of(type))) << "dmeans";
+      EXPECT_TRUE(is_close(dmeans.read(), blended(exact.dmeans, c.blend, prior_dmeans), type, tolerance_of(type)))
+          << "dmeans";
     }
     EXPECT_TRUE(run().values == actual.values) << "the result does not repeat";
   }
@@ -101,8 +135,18 @@ class GpuNormalization : public GpuTest {
     check_forms(c);
   }
 
+  void check_in_place(Case c) {
+    c.place = Place::Usual;
+    check_forms(c);
+    c.place = Place::Other;
+    c.blend = kMixing;
+    c.out.offset = 3;
+    check_forms(c);
+  }
+
   Random random_;
   std::set<Kernel> kernels_;
+  std::set<Trait> traits_;
 };
 
 class GpuWindows : public GpuNormalization, public testing::WithParamInterface<int> {};
@@ -159,21 +203,127 @@ TEST_F(GpuNormalization, DivisiveOverNarrowAndWidePlanes) {
 }
 
 TEST_F(GpuNormalization, DivisiveFarFromZeroCancelsNothing) {
-  Case c{Across::Space, {1, 2, 20, 20}};
-  c.centre = 1000;
-  for (const Form form : {Form::ForwardWithMeans, Form::BackwardToMeans}) check(c, DataType::Float, form);
+  for (Case c : {Case{Across::Space, {1, 2, 20, 20}}, Case{Across::Space, {1, 2, 9, 10, 11}},
+                 channels_last(Across::Space, {1, 3, 20, 20}, 11)}) {
+    c.centre = 1000;
+    for (const Form form : {Form::ForwardWithMeans, Form::BackwardToMeans}) check(c, DataType::Float, form);
+  }
 }
 
-TEST_F(GpuNormalization, WideWindowsVolumesAndInPlace) {
-  for (const int window : {10, 17, 40}) check_variants({Across::Channels, {2, 21, 3, 3}, window});
+class GpuTiles : public GpuNormalization, public testing::WithParamInterface<int> {};
+INSTANTIATE_TEST_SUITE_P(GpuTuned, GpuTiles, testing::Values(1, 2, 3, 4, 5, 10));
+
+TEST_P(GpuTiles, LrnOverPixelsOfAnyLength) {
+  for (const int channels : {3, 21, 1101})
+    check_variants(channels_last(Across::Channels, {2, channels, 5, 7}, GetParam()));
+  EXPECT_EQ(kernels_, std::set{Kernel::Tiles});
+}
+
+TEST_P(GpuTiles, DivisiveOverChannelsLast) {
+  check_variants(channels_last(Across::Space, {1, 9, 41, 37}, GetParam()));
+  EXPECT_EQ(kernels_, std::set{Kernel::Tiles});
+}
+
+TEST_P(GpuTiles, DivisiveOverVolumes) {
+  check_variants({Across::Space, {2, 2, 4, 5, 6}, GetParam()});
+  check_forms(channels_last(Across::Space, {2, 3, 9, 5, 6}, GetParam()));
+  EXPECT_EQ(kernels_, std::set{Kernel::Tiles});
+}
+
+TEST_F(GpuNormalization, TilesOfLargeVolumes) {
+  for (const int window : {2, 3, 6}) check_forms({Across::Space, {1, 1, 35, 26, 33}, window});
+  EXPECT_EQ(kernels_, std::set{Kernel::Tiles});
+  EXPECT_TRUE(traits_.count(Trait::HaloAlongRun) && traits_.count(Trait::HaloAcross) &&
+              traits_.count(Trait::TwoPasses));
+}
+
+TEST_F(GpuNormalization, TilesOfWideLrnWindows) {
+  for (const int window : {10, 17, 40, 1000000}) check_variants({Across::Channels, {2, 21, 3, 3}, window});
+  check_variants({Across::Channels, {1, 700, 67}, 12});
+  check_variants({Across::Channels, {1, 9001, 1}, 15});
+  EXPECT_EQ(kernels_, std::set{Kernel::Tiles});
+  EXPECT_TRUE(traits_.count(Trait::HaloAlongRun));
+}
+
+TEST_F(GpuNormalization, TilesOfWideDivisiveWindows) {
   check_variants({Across::Space, {1, 2, 12, 13}, 10});
-  for (const int window : {2, 3}) check_variants({Across::Space, {2, 2, 4, 5, 6}, window});
-  for (const Across across : {Across::Channels, Across::Space}) {
-    Case c{across, {2, 8, 30, 30}};
-    c.in_place = true;
-    check_variants(c);
-  }
+  check_forms({Across::Space, {1, 1, 131, 150}, 10});
+  check_forms({Across::Space, {3, 7, 1, 300}, 31});
+  EXPECT_EQ(kernels_, std::set{Kernel::Tiles});
+  EXPECT_TRUE(traits_.count(Trait::HaloAlongRun) || traits_.count(Trait::HaloAcross));
+}
+
+TEST_F(GpuNormalization, WindowsThatFitNoTile) {
+  Case c{Across::Space, {1, 1, 17, 17, 17}, 13};
+  c.portable = true;
+  check(c, DataType::Half, Form::Forward);
+  check(c, DataType::Float, Form::BackwardToMeans);
   EXPECT_EQ(kernels_, std::set{Kernel::General});
+}
+
+TEST_F(GpuNormalization, InPlaceByWalking) {
+  for (const int window : {4, 5, 9}) {
+    for (const int positions : {61, 64, 249, 1001}) check_in_place({Across::Channels, {2, 13, positions}, window});
+    check_in_place({Across::Space, {1, 3, 32, window == 9 ? 48 : 56}, window});
+  }
+  check_in_place({Across::Channels, {600, 70, 5}});
+  EXPECT_EQ(kernels_, (std::set{Kernel::Planes, Kernel::Strips}));
+  EXPECT_EQ(traits_, std::set{Trait::NoWorkspace});
+}
+
+TEST_F(GpuNormalization, InPlaceOverPixels) {
+  for (const int channels : {8, 96, 1024}) {
+    Case c = channels_last(Across::Channels, {2, channels, 5, 7}, 5);
+    for (const Place place : {Place::Usual, Place::Other}) {
+      c.place = place;
+      check_forms(c);
+    }
+  }
+  EXPECT_EQ(kernels_, std::set{Kernel::Pixels});
+  EXPECT_EQ(traits_, std::set{Trait::NoWorkspace});
+}
+
+TEST_F(GpuNormalization, InPlaceInTiles) {
+  check_in_place({Across::Channels, {2, 40, 67}, 11});
+  check_in_place(channels_last(Across::Channels, {2, 21, 5, 7}, 5));
+  check_in_place({Across::Space, {2, 2, 8, 5, 6}, 3});
+  EXPECT_EQ(kernels_, std::set{Kernel::Tiles});
+  EXPECT_EQ(traits_, std::set{Trait::NoWorkspace});
+}
+
+TEST_F(GpuNormalization, InPlaceThroughTheWorkspace) {
+  check_in_place({Across::Channels, {1, 33, 61}});
+  check_in_place(channels_last(Across::Channels, {1, 2056, 3, 3}, 5));
+  check_in_place({Across::Space, {1, 3, 9, 57}});
+  check_in_place({Across::Space, {1, 1, 35, 26, 33}, 3});
+  EXPECT_EQ(kernels_, (std::set{Kernel::Planes, Kernel::Pixels, Kernel::Strips, Kernel::Tiles}));
+  EXPECT_TRUE(traits_.count(Trait::Copies) && traits_.count(Trait::TwoPasses));
+}
+
+TEST_F(GpuNormalization, InPlaceWithGapsIsNeverCopied) {
+  const Dims shape{1, 1, 131, 150};
+  const Storage gaps{TensorDescriptor(shape, Dims{0, 0, 153, 1})};
+  check_in_place({Across::Space, shape, 3, gaps, gaps, gaps});
+  EXPECT_EQ(kernels_, (std::set{Kernel::Tiles, Kernel::General}));
+  EXPECT_FALSE(traits_.count(Trait::Copies));
+}
+
+TEST_F(GpuNormalization, InPlaceWithCopiesCanBeCaptured) {
+  const Array values = random_.array({1, 2, 20, 300});
+  TestTensor tensor(DataType::Float, TensorDescriptor(values.shape));
+  const csl::X x(tensor.view<float>());
+  const csl::Y y(tensor.view<float>());
+  const csl::LrnDescriptor lrn = lrn_of(5, 2, 0.75, 1.5);
+  const csl::Context context = context_with(csl::divisive_normalization_workspace_bytes(stream(), lrn, x, y));
+  ASSERT_GT(context.workspace.bytes, 0);
+  const csl::Graph twice(stream(), [&] {
+    for (int i = 0; i < 2; ++i) csl::divisive_normalization_forward(context, lrn, x, y);
+  });
+  tensor.write(values);
+  const Array zeros(values.shape);
+  const Array once = reference::normalize(Across::Space, lrn, tensor.read(), zeros).value;
+  twice.launch(stream());
+  EXPECT_TRUE(is_close(tensor.read(), reference::normalize(Across::Space, lrn, once, zeros), DataType::Float, 1e-5));
 }
 
 TEST_F(GpuNormalization, RandomShapesStridesAndOffsets) {
@@ -186,7 +336,7 @@ TEST_F(GpuNormalization, RandomShapesStridesAndOffsets) {
     if (random_.integer(0, 2) == 0) c.others = random_storage(random_, c.shape);
     if (random_.coin()) c.out = c.others;
     if (random_.coin()) c.blend = kMixing;
-    c.in_place = random_.integer(0, 4) == 0;
+    if (random_.integer(0, 3) == 0) c.place = random_.coin() ? Place::Usual : Place::Other;
     c.portable = random_.coin();
     check(c, static_cast<DataType>(round % 3), static_cast<Form>(random_.integer(0, lrn ? 1 : 4)));
   }
@@ -196,11 +346,16 @@ TEST_F(GpuNormalization, HardInputs) {
   for (const HardNormalization& hard : hard_normalization_inputs()) {
     for (const DataType type : {DataType::Half, DataType::Float, DataType::Double}) {
       if (type == DataType::Half && !hard.fits_half) continue;
-      TestTensor x(type, TensorDescriptor(hard.x.shape));
-      const TestTensor y(type, TensorDescriptor(hard.x.shape));
-      x.write(hard.x);
-      csl::detail::normalize(stream(), {hard.across, hard.lrn, x.get(), y.get()}, {});
-      EXPECT_TRUE(ends_with(y.read(), hard.last_values, type)) << hard.name << " " << name_of(type);
+      // With gaps between all elements, the same values go through the tiles.
+      for (const int gap : {1, 2}) {
+        Dims strides = TensorDescriptor(hard.x.shape).strides();
+        for (std::int64_t& stride : strides) stride *= gap;
+        TestTensor x(type, {hard.x.shape, strides});
+        const TestTensor y(type, {hard.x.shape, strides});
+        x.write(hard.x);
+        csl::detail::normalize(stream(), {hard.across, hard.lrn, x.get(), y.get()}, {});
+        EXPECT_TRUE(ends_with(y.read(), hard.last_values, type)) << hard.name << " " << name_of(type) << " " << gap;
+      }
     }
   }
 }
@@ -210,7 +365,8 @@ TEST_F(GpuNormalization, HugeTensors) {
   const Dims image{1, 8, 55, 55};
   const std::vector<std::pair<Across, Layout>> kinds{{Across::Channels, Layout::RowMajor},
                                                      {Across::Channels, Layout::ChannelsLast},
-                                                     {Across::Space, Layout::RowMajor}};
+                                                     {Across::Space, Layout::RowMajor},
+                                                     {Across::Space, Layout::ChannelsLast}};
   for (const auto& [across, layout] : kinds) {
     csl::Tensor<csl::Half> x({88800, 8, 55, 55}, layout);
     csl::Tensor<csl::Half> y(x.shape(), layout);
@@ -296,7 +452,7 @@ class Duel {
 TEST_F(GpuNormalization, AgreesWithCudnn) {
   const csl::cudnn::Handle cudnn(stream());
   for (const Dims& shape : {Dims{2, 12, 13, 13}, Dims{1, 16, 16, 16}, Dims{2, 6, 5, 6, 7}}) {
-    for (const int window : {3, 4, 5}) {
+    for (const int window : {3, 4, 5, 11}) {
       SCOPED_TRACE(csl::to_string(shape) + ", window " + std::to_string(window));
       const auto both = [&](auto duel) {
         duel.lrn(cudnn);
@@ -310,11 +466,12 @@ TEST_F(GpuNormalization, AgreesWithCudnn) {
 }
 
 TEST_F(GpuNormalization, RefusesWhatItCannotDoBeforeWriting) {
-  TestTensor x(DataType::Float, TensorDescriptor({1, 20, 4, 4}));
+  TestTensor x(DataType::Float, TensorDescriptor({1, 1, 20, 300}));
   const Array values = random_.array(x.get().shape());
   x.write(values);
   const csl::X in(x.view<float>());
-  EXPECT_THROW(csl::lrn_forward(stream(), {}, in, csl::Y(x.view<float>())), csl::BadParamError);  // No workspace.
+  EXPECT_THROW(csl::divisive_normalization_forward(stream(), {}, in, csl::Y(x.view<float>())), csl::BadParamError)
+      << "in place without a workspace";
   std::vector<float> host(values.size());
   EXPECT_THROW(csl::lrn_forward(stream(), {}, in, csl::Y(csl::DevicePtr(host.data()), x.get().descriptor)),
                csl::BadParamError);

@@ -10,7 +10,6 @@ namespace {
 
 using csl::AnyTensor;
 using csl::Capabilities;
-using csl::StripKind;
 using reference::Across;
 namespace softmax = csl::softmax;
 namespace normalization = csl::normalization;
@@ -63,18 +62,19 @@ TEST(SoftmaxPlan, OnlyHopperGetsClustersAndTheyReadARowOnce) {
 TEST(Plans, OddSizesStayOnVectors) {
   EXPECT_EQ(softmax_plan({1024, 50257}).vector, 8);
   EXPECT_EQ(softmax_plan({1024, 197}).vector, 8);
-  EXPECT_EQ(softmax_plan({8, 21, 55, 55}).strip.kind, StripKind::Shifted);
+  EXPECT_EQ(softmax_plan({8, 21, 55, 55}).vector, 8);
   const TensorDescriptor odd({256, 96, 55, 55});
   EXPECT_EQ(normalization_plan(Across::Channels, odd).kernel, normalization::Kernel::Planes);
   EXPECT_EQ(normalization_plan(Across::Space, odd).kernel, normalization::Kernel::Strips);
 }
 
-TEST(SoftmaxPlan, AlignedColumnsAreNotShiftedAndMisalignedOnesAre) {
+TEST(SoftmaxPlan, OnlyMisalignedColumnsGoThroughSharedMemory) {
   const TensorDescriptor dense({4, 2, 1024});
   for (const int offset : {0, 1}) {
     const auto problem = softmax::make_problem({}, tensor(0, DataType::Half, dense),
                                                tensor(1, DataType::Half, dense, offset), nullptr, {});
-    EXPECT_EQ(choose_plan(problem, kHopper, 0).strip.kind, offset == 0 ? StripKind::Aligned : StripKind::Shifted);
+    EXPECT_EQ(choose_plan(problem, kHopper, 0).kernel,
+              offset == 0 ? softmax::Kernel::Columns : softmax::Kernel::OddColumns);
   }
 }
 
@@ -83,8 +83,34 @@ TEST(NormalizationPlan, PicksTheRegime) {
   const Dims shape{8, 64, 56, 56};
   EXPECT_EQ(normalization_plan(Across::Channels, TensorDescriptor(shape)).kernel, Kernel::Planes);
   EXPECT_EQ(normalization_plan(Across::Channels, TensorDescriptor(shape, Layout::ChannelsLast)).kernel, Kernel::Pixels);
-  EXPECT_EQ(normalization_plan(Across::Channels, TensorDescriptor(shape), 17).kernel, Kernel::General);
+  EXPECT_EQ(normalization_plan(Across::Channels, TensorDescriptor(shape), 17).kernel, Kernel::Tiles);
   EXPECT_EQ(normalization_plan(Across::Channels, TensorDescriptor(shape), 17).workspace_bytes, 0);
+  EXPECT_EQ(normalization_plan(Across::Channels, TensorDescriptor(shape), 9).kernel, Kernel::Planes);
+  EXPECT_EQ(normalization_plan(Across::Channels, TensorDescriptor(shape), 10).kernel, Kernel::Tiles);
+  EXPECT_EQ(normalization_plan(Across::Channels, TensorDescriptor({8, 60, 56, 56}, Layout::ChannelsLast)).kernel,
+            Kernel::Tiles);
+  EXPECT_EQ(normalization_plan(Across::Space, TensorDescriptor(shape, Layout::ChannelsLast)).kernel, Kernel::Tiles);
+  EXPECT_EQ(normalization_plan(Across::Space, TensorDescriptor({8, 64, 16, 56, 56})).kernel, Kernel::Tiles);
+  EXPECT_EQ(normalization_plan(Across::Space, TensorDescriptor({1, 1, 999, 999}), 81).kernel, Kernel::Tiles);
+  EXPECT_EQ(normalization_plan(Across::Space, TensorDescriptor({1, 1, 999, 999}), 129).kernel, Kernel::General);
+}
+
+TEST(NormalizationPlan, InPlaceCopiesOnlyWhereBlocksShareElements) {
+  using normalization::Kernel;
+  const auto route = [](Across across, const Dims& shape, Layout layout = Layout::RowMajor) {
+    const AnyTensor both = tensor(0, DataType::Half, TensorDescriptor(shape, layout));
+    const normalization::Plan plan = normalization::choose_plan({across, lrn_of(5, 1, 1, 1), both, both}, kHopper);
+    EXPECT_EQ(plan.workspace_bytes, plan.copies_inputs ? 2 * both.descriptor.size() : 0);
+    return std::pair(plan.kernel, plan.copies_inputs);
+  };
+  EXPECT_EQ(route(Across::Channels, {256, 96, 55, 55}), std::pair(Kernel::Planes, false));
+  EXPECT_EQ(route(Across::Channels, {1, 96, 55, 55}), std::pair(Kernel::Planes, true));
+  EXPECT_EQ(route(Across::Channels, {8, 2048, 7, 7}, Layout::ChannelsLast), std::pair(Kernel::Pixels, false));
+  EXPECT_EQ(route(Across::Channels, {8, 2056, 7, 7}, Layout::ChannelsLast), std::pair(Kernel::Pixels, true));
+  EXPECT_EQ(route(Across::Space, {256, 96, 56, 56}), std::pair(Kernel::Strips, false));
+  EXPECT_EQ(route(Across::Space, {256, 96, 57, 57}), std::pair(Kernel::Strips, true));
+  EXPECT_EQ(route(Across::Space, {8, 8, 16, 16, 16}), std::pair(Kernel::Tiles, false));
+  EXPECT_EQ(route(Across::Space, {8, 8, 64, 64, 64}), std::pair(Kernel::Tiles, true));
 }
 
 void expect_coverage(const softmax::Problem& problem, const softmax::Plan& plan) {
@@ -104,7 +130,8 @@ void expect_coverage(const softmax::Problem& problem, const softmax::Plan& plan)
       EXPECT_EQ(grid.blocks, problem.rows * plan.parts);
       break;
     case softmax::Kernel::Columns:
-      EXPECT_GE(grid.blocks * grid.threads_x / plan.strip.lanes() * plan.strip.width(), problem.rows);
+    case softmax::Kernel::OddColumns:
+      EXPECT_GE(grid.blocks * grid.threads_x / plan.strip_lanes() * plan.strip_width(), problem.rows);
       EXPECT_LE(grid.threads_x * grid.threads_y, 512);
       break;
     case softmax::Kernel::General:
@@ -131,23 +158,62 @@ TEST(SoftmaxPlan, FitsTheGpuAndCoversAnyShape) {
   }
 }
 
-TEST(NormalizationPlan, FitsTheGpuForAnyShape) {
+void expect_coverage(const normalization::Call& call, const normalization::Tiling& tiling, bool in_place) {
+  std::vector<normalization::TileAxis> axes = tiling.across;
+  EXPECT_LE(axes.size(), 4);
+  axes.push_back(tiling.run);
+  std::int64_t elements = 1;
+  std::int64_t blocks = 1;
+  int threads = 1;
+  for (const normalization::TileAxis& axis : axes) {
+    elements *= axis.loop.size;
+    blocks *= axis.tiles;
+    threads *= axis.threads;
+    // The last tile reaches the end, and no other does.
+    EXPECT_GE(std::int64_t{axis.tiles - 1} * axis.step + axis.extent, axis.loop.size);
+    if (axis.tiles == 1) continue;
+    EXPECT_LT(std::int64_t{axis.tiles - 2} * axis.step + axis.extent, axis.loop.size);
+    EXPECT_EQ(axis.extent - axis.step, (axis.behind + axis.ahead) * (call.dy && !tiling.two_passes ? 2 : 1));
+    EXPECT_FALSE(in_place && !tiling.two_passes && axis.ahead > 0);
+  }
+  EXPECT_EQ(elements, call.x.descriptor.size());
+  EXPECT_EQ(blocks, tiling.geometry.blocks);
+  EXPECT_EQ(threads, tiling.geometry.threads_x);
+  EXPECT_GE(tiling.pitch, tiling.run.extent * normalization::summary_size(call.means.has_value()) + 2 * tiling.margin);
+  EXPECT_EQ(tiling.geometry.shared_bytes, threads / tiling.run.threads * tiling.pitch * sizeof(float));
+}
+
+TEST(NormalizationPlan, FitsTheGpuAndCoversAnyShape) {
+  using normalization::Kernel;
   Random random;
   for (int round = 0; round < 20000 && !HasFailure(); ++round) {
-    const TensorDescriptor stored(wild_shape(random, 4), random.coin() ? Layout::RowMajor : Layout::ChannelsLast);
-    SCOPED_TRACE(csl::to_string(stored.shape()));
+    const TensorDescriptor stored(wild_shape(random, random.integer(4, 5)),
+                                  random.coin() ? Layout::RowMajor : Layout::ChannelsLast);
     const auto type = static_cast<DataType>(random.integer(0, 2));
-    normalization::Call call{random.coin() ? Across::Channels : Across::Space, lrn_of(random.integer(1, 10), 1, 1, 1),
+    const int window = random.integer(0, 3) > 0 ? random.integer(1, 12) : (1 << random.integer(4, 30)) - 1;
+    SCOPED_TRACE(csl::to_string(stored.shape()) + ", window " + std::to_string(window));
+    normalization::Call call{random.coin() ? Across::Channels : Across::Space, lrn_of(window, 1, 1, 1),
                              tensor(0, type, stored), tensor(1, type, stored, random.integer(0, 1))};
     if (random.coin()) call.dy = tensor(2, type, stored);
     if (call.across == Across::Space && random.coin()) call.means = tensor(3, type, stored);
+    const bool in_place = random.integer(0, 2) == 0;
+    if (in_place) call.out = call.x;
+    if (in_place && call.dy) call.dmeans = call.means;
+    const int most_arrays = call.dy ? 2 + static_cast<int>(call.means.has_value()) : static_cast<int>(in_place);
     for (const Capabilities& gpu : {kHopper, kTuring, Capabilities()}) {
       const normalization::Plan plan = normalization::choose_plan(call, gpu);
+      const bool overwrites = in_place && !plan.copies_inputs;
       EXPECT_TRUE(plan.geometry.fits(gpu));
-      EXPECT_EQ(plan.workspace_bytes > 0, plan.kernel == normalization::Kernel::General && call.dy.has_value());
-      if (plan.kernel != normalization::Kernel::Strips && plan.kernel != normalization::Kernel::Planes) continue;
+      EXPECT_LE(plan.workspace_bytes, stored.size() * most_arrays * std::max(csl::size_of(type), 4));
+      EXPECT_EQ(plan.workspace_bytes > 0,
+                plan.kernel == Kernel::General ? most_arrays > 0 : plan.copies_inputs || plan.tiling.two_passes);
+      if (plan.kernel == Kernel::Tiles) expect_coverage(call, plan.tiling, overwrites);
+      if (plan.kernel != Kernel::Strips && plan.kernel != Kernel::Planes) continue;
       EXPECT_GE(plan.geometry.blocks * plan.geometry.threads_x / plan.walk.lanes * plan.segment * plan.walk.width(),
                 stored.size());
+      if (overwrites) {
+        EXPECT_EQ(plan.segment, stored.shape()[plan.kernel == Kernel::Planes ? 1 : 2]);
+      }
     }
   }
 }

@@ -23,6 +23,7 @@ struct Case {
   bool in_place = false;
   bool portable = false;
   bool workspace = true;
+  bool fills_gpu = false;  ///< Planned for a GPU of one multiprocessor, as a much larger tensor would be.
 };
 
 class GpuSoftmax : public GpuTest {
@@ -47,6 +48,7 @@ class GpuSoftmax : public GpuTest {
     if (backward) dy_tensor.write(dy);
     csl::Context context = context_with(c.workspace ? csl::softmax_workspace_bytes(softmax, c.shape) : 0);
     context.capabilities = c.portable ? portable_capabilities() : csl::capabilities_of(csl::current_device());
+    if (c.fills_gpu) context.capabilities->multiprocessors = 1;
     const csl::AnyTensor& first = c.in_place && !backward ? out.get() : in_tensor.get();
     const csl::AnyTensor& second = c.in_place ? out.get() : dy_tensor.get();
     const auto run = [&] {
@@ -111,17 +113,28 @@ TEST_F(GpuSoftmax, RowsInRegisters) {
   EXPECT_TRUE(kernels_.count(Kernel::Rows));
 }
 
-TEST_F(GpuSoftmax, LongRows) {
+class GpuRowLengths : public GpuSoftmax, public testing::WithParamInterface<int> {};
+INSTANTIATE_TEST_SUITE_P(GpuSoftmax, GpuRowLengths,
+                         testing::Values(4100, 8199, 8200, 16385, 32000, 50257, 65535, 65536, 131072));
+
+TEST_P(GpuRowLengths, LongRows) {
+  const int length = GetParam();
+  turn_ = length;
   for (const bool portable : {false, true}) {
-    for (const int length : {4100, 8199, 8200, 16385, 32000, 50257, 65535, 65536, 131072}) {
-      Case c{{3, length}};
-      c.portable = portable;
-      length % 2 == 1 ? check_variants(c) : check_tuned(c);
-    }
+    Case c{{2, length}};
+    c.portable = portable;
+    // The two shortest odd rows already reach every path of the variants: a block, a cluster, and reading twice.
+    length == 8199 || length == 16385 ? check_variants(c) : check_tuned(c);
   }
-  check_tuned({{140, 17001}});
   EXPECT_TRUE(kernels_.count(Kernel::LongRows));
-  EXPECT_TRUE(kernels_.count(Kernel::SplitRows));
+  EXPECT_EQ(kernels_.count(Kernel::SplitRows), length >= 65536);
+}
+
+TEST_F(GpuSoftmax, LongRowsThatFillTheGpu) {
+  Case c{{3, 17001}};
+  c.fills_gpu = true;
+  check_tuned(c);
+  EXPECT_EQ(kernels_, std::set{Kernel::LongRows});
 }
 
 TEST_F(GpuSoftmax, RowsBeyondTheChipAreSplit) {
@@ -137,14 +150,47 @@ TEST_F(GpuSoftmax, RowsBeyondTheChipNeedNoWorkspace) {
   EXPECT_EQ(kernels_, std::set{Kernel::LongRows});
 }
 
-TEST_F(GpuSoftmax, StridedAxes) {
-  for (const int length : {2, 3, 4, 5, 8, 9, 16, 17, 24, 25, 32, 33, 128, 150, 256, 257, 513}) {
-    for (const int positions : {3, 64, 61, 249}) check_variants({{2, length, positions}});
-  }
+class GpuAxisLengths : public GpuSoftmax, public testing::WithParamInterface<int> {};
+INSTANTIATE_TEST_SUITE_P(GpuSoftmax, GpuAxisLengths,
+                         testing::Values(2, 3, 4, 5, 8, 9, 12, 13, 16, 17, 24, 25, 32, 33, 128, 150, 256, 257, 513));
+
+TEST_P(GpuAxisLengths, StridedAxes) {
+  for (const int positions : {3, 64, 61, 249}) check_variants({{2, GetParam(), positions}});
+  EXPECT_EQ(kernels_, (std::set{Kernel::Columns, Kernel::OddColumns}));
+}
+
+TEST_F(GpuSoftmax, StridedAxesOverOddPlanes) {
   check_variants({{2, 5, 55, 55}});
+  for (const int positions : {125, 247, 497}) check_variants({{3, 7, positions}});
   check_tuned({{1, 2, 70001}});
+  Case c{{1, 100, 125}};
+  c.portable = true;
+  check_variants(c);
+  EXPECT_EQ(kernels_, std::set{Kernel::OddColumns});
+}
+
+TEST_F(GpuSoftmax, StridedAxesOverFewPositions) {
   check_tuned({{300, 7}, Axes::one(0)});
   EXPECT_EQ(kernels_, std::set{Kernel::Columns});
+}
+
+/// Rows of -inf or with +inf or NaN lie beside ordinary ones, in the same vectors.
+TEST_F(GpuSoftmax, OddPlanesKeepInfinitiesInTheirRows) {
+  constexpr int kPositions = 251;
+  Array values = random_.array({1, 30, kPositions});
+  for (int plane = 0; plane < 30; ++plane) {
+    values[plane * kPositions + 1] = -HUGE_VAL;
+    if (plane < 29) values[plane * kPositions + 3] = -HUGE_VAL;
+  }
+  values[5] = HUGE_VAL;
+  values[8 * kPositions - 1] = NAN;
+  for (const DataType type : {DataType::Half, DataType::Float}) {
+    TestTensor x(type, TensorDescriptor(values.shape));
+    const TestTensor y(type, TensorDescriptor(values.shape));
+    x.write(values);
+    csl::detail::softmax_forward(stream(), {}, x.get(), y.get(), {});
+    EXPECT_TRUE(is_close(y.read(), reference::softmax_forward({}, x.read()), type, tolerance_of(type)));
+  }
 }
 
 TEST_F(GpuSoftmax, ChannelsLast) {
@@ -211,8 +257,11 @@ TEST_F(GpuSoftmax, HardLogBackwardOffAlignment) {
 }
 
 TEST_F(GpuSoftmax, HugeTensors) {
-  const std::vector<std::pair<Dims, std::int64_t>> shapes_and_lengths{
-      {{2097153, 1024}, 1024}, {{268435457, 8}, 8}, {{131073, 16384}, 16384}, {{2, 4, 268435464}, 4}};
+  const std::vector<std::pair<Dims, std::int64_t>> shapes_and_lengths{{{2097153, 1024}, 1024},
+                                                                      {{268435457, 8}, 8},
+                                                                      {{131073, 16384}, 16384},
+                                                                      {{2, 4, 268435464}, 4},
+                                                                      {{2, 4, 268435465}, 4}};
   for (const auto& [shape, length] : shapes_and_lengths) {
     csl::Tensor<csl::Half> tensor(shape);
     ASSERT_GT(tensor.descriptor().size(), std::int64_t{1} << 31);

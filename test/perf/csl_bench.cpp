@@ -1,7 +1,11 @@
 // Times CSL beside cuDNN and a streaming copy, and prints CSV. docs/performance.md has the method.
-// Usage: csl_bench [--no-cudnn] [TEXT]      TEXT keeps the cases whose "op,type,shape" contains it.
+// Usage: csl_bench [--no-cudnn] [--extra] [TEXT]
+//   --extra   times other layouts, ranks and windows, and calls in place, instead of the usual cases
+//   TEXT      keeps the cases whose "op,type,shape" contains it
 #include <cstdio>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "dnncuda/csl/cudnn.hpp"
 #include "dnncuda/csl/divisive_normalization.hpp"
@@ -13,6 +17,19 @@ namespace {
 
 using namespace csl;
 using Work = std::function<void()>;
+
+/// How a normalization differs from the usual one.
+struct Variant {
+  Layout layout = Layout::RowMajor;
+  int window = 5;
+  bool in_place = false;  ///< cuDNN, which has no LRN in place, always writes to other tensors.
+
+  LrnDescriptor lrn() const { return {LrnWindow(window), LrnAlpha(1e-4), LrnBeta(0.75), LrnK(1)}; }
+  std::string suffix() const {
+    return (layout == Layout::ChannelsLast ? " channels-last" : "") +
+           (window != 5 ? " n=" + std::to_string(window) : "") + (in_place ? " in-place" : "");
+  }
+};
 
 class Bench {
  public:
@@ -30,7 +47,7 @@ class Bench {
 
   template <class T>
   void softmax(const Dims& shape) {
-    std::vector<Tensor<T>> t = tensors<T>(shape, 4);
+    std::vector<Tensor<T>> t = tensors<T>(shape, Layout::RowMajor, 4);
     const SoftmaxDescriptor op;
     const Context context = context_with(softmax_workspace_bytes(op, shape));
     const X x(t[0]);
@@ -38,53 +55,64 @@ class Bench {
     const Dy dy(t[2]);
     const Dx dx(t[3]);
     report(
-        "softmax", t[0], 2, [&] { softmax_forward(context, op, x, y); },
+        "softmax", t[0], {}, 2, [&] { softmax_forward(context, op, x, y); },
         [&] { cudnn::softmax_forward(cudnn_, op, x, y); });
     report(
-        "softmax_backward", t[0], 3, [&] { softmax_backward(context, op, y, dy, dx); },
+        "softmax_backward", t[0], {}, 3, [&] { softmax_backward(context, op, y, dy, dx); },
         [&] { cudnn::softmax_backward(cudnn_, op, y, dy, dx); });
   }
 
   template <class T>
-  void lrn(const Dims& shape) {
-    std::vector<Tensor<T>> t = tensors<T>(shape, 4);
+  void lrn(const Dims& shape, const Variant& variant = {}) {
+    std::vector<Tensor<T>> t = tensors<T>(shape, variant.layout, 4);
+    const LrnDescriptor lrn = variant.lrn();
     const X x(t[0]);
     const Y y(t[1]);
     const Dy dy(t[2]);
     const Dx dx(t[3]);
-    const Context context = context_with(lrn_workspace_bytes(stream_, lrn_, x, dy, dx));
-    report("lrn", t[0], 2, [&] { lrn_forward(context, lrn_, x, y); }, [&] { cudnn::lrn_forward(cudnn_, lrn_, x, y); });
+    const Y our_y(t[variant.in_place ? 0 : 1]);
+    const Dx our_dx(t[variant.in_place ? 2 : 3]);
+    const Context context = context_with(
+        std::max(lrn_workspace_bytes(stream_, lrn, x, our_y), lrn_workspace_bytes(stream_, lrn, x, dy, our_dx)));
     report(
-        "lrn_backward", t[0], 3, [&] { lrn_backward(context, lrn_, x, dy, dx); },
-        [&] { cudnn::lrn_backward(cudnn_, lrn_, x, y, dy, dx); });
+        "lrn", t[0], variant, 2, [&] { lrn_forward(context, lrn, x, our_y); },
+        [&] { cudnn::lrn_forward(cudnn_, lrn, x, y); });
+    report(
+        "lrn_backward", t[0], variant, 3, [&] { lrn_backward(context, lrn, x, dy, our_dx); },
+        [&] { cudnn::lrn_backward(cudnn_, lrn, x, y, dy, dx); });
   }
 
   template <class T>
-  void divisive(const Dims& shape) {
-    std::vector<Tensor<T>> t = tensors<T>(shape, 5);
+  void divisive(const Dims& shape, const Variant& variant = {}) {
+    std::vector<Tensor<T>> t = tensors<T>(shape, variant.layout, 5);
+    const LrnDescriptor lrn = variant.lrn();
     const X x(t[0]);
     const Y y(t[1]);
     const Means means(t[2]);
     const Dy dy(t[3]);
     const Dx dx(t[1]);
     const DMeans dmeans(t[4]);
+    const Y our_y(t[variant.in_place ? 0 : 1]);
+    const Dx our_dx(t[variant.in_place ? 3 : 1]);
+    const DMeans our_dmeans(t[variant.in_place ? 2 : 4]);
     const Context context =
-        context_with(std::max(divisive_normalization_workspace_bytes(stream_, lrn_, x, means, dy, dx, dmeans),
-                              cudnn::divisive_normalization_workspace_bytes(data_type_of<T>(), t[0].descriptor())));
+        context_with(std::max({divisive_normalization_workspace_bytes(stream_, lrn, x, our_y),
+                               divisive_normalization_workspace_bytes(stream_, lrn, x, means, dy, our_dx, our_dmeans),
+                               cudnn::divisive_normalization_workspace_bytes(data_type_of<T>(), t[0].descriptor())}));
     report(
-        "divnorm", t[0], 2, [&] { divisive_normalization_forward(context, lrn_, x, y); },
-        [&] { cudnn::divisive_normalization_forward(cudnn_, context.workspace, lrn_, x, y); });
+        "divnorm", t[0], variant, 2, [&] { divisive_normalization_forward(context, lrn, x, our_y); },
+        [&] { cudnn::divisive_normalization_forward(cudnn_, context.workspace, lrn, x, y); });
     report(
-        "divnorm_means_backward", t[0], 5,
-        [&] { divisive_normalization_backward(context, lrn_, x, means, dy, dx, dmeans); },
-        [&] { cudnn::divisive_normalization_backward(cudnn_, context.workspace, lrn_, x, means, dy, dx, dmeans); });
+        "divnorm_means_backward", t[0], variant, 5,
+        [&] { divisive_normalization_backward(context, lrn, x, means, dy, our_dx, our_dmeans); },
+        [&] { cudnn::divisive_normalization_backward(cudnn_, context.workspace, lrn, x, means, dy, dx, dmeans); });
   }
 
  private:
   template <class T>
-  std::vector<Tensor<T>> tensors(const Dims& shape, int count) {
+  std::vector<Tensor<T>> tensors(const Dims& shape, Layout layout, int count) {
     std::vector<Tensor<T>> all;
-    for (int i = 0; i < count; ++i) fill_randomly(stream_, AnyTensor::from(all.emplace_back(shape).view()));
+    for (int i = 0; i < count; ++i) fill_randomly(stream_, AnyTensor::from(all.emplace_back(shape, layout).view()));
     return all;
   }
 
@@ -95,14 +123,20 @@ class Bench {
 
   /// The operation must move `moved` tensors like x, each once.
   template <class T>
-  void report(const char* op, const Tensor<T>& x, int moved, const Work& ours, const Work& theirs) {
-    const std::string name = op + std::string(sizeof(T) == 2 ? ",float16," : ",float32,") + to_string(x.shape());
+  void report(const char* op, const Tensor<T>& x, const Variant& variant, int moved, const Work& ours,
+              const Work& theirs) {
+    const std::string name =
+        op + std::string(sizeof(T) == 2 ? ",float16," : ",float32,") + to_string(x.shape()) + variant.suffix();
     if (name.find(filter_) == std::string::npos) return;
     const int launches = x.descriptor().size() > 1 << 22 ? 4 : 100;
     const double limit = static_cast<double>(moved * sizeof(T) * x.descriptor().size()) / bytes_per_microsecond_;
     const double time = microseconds_of(stream_, launches, ours);
     std::printf("%s,%.2f,", name.c_str(), time);
-    if (with_cudnn_) std::printf("%.2f", microseconds_of(stream_, launches, theirs));
+    try {
+      if (with_cudnn_) std::printf("%.2f", microseconds_of(stream_, launches, theirs));
+    } catch (const NotSupportedError& error) {
+      std::fprintf(stderr, "%s: %s\n", name.c_str(), error.what());
+    }
     std::printf(",%.2f,%.3f\n", limit, limit / time);
     std::fflush(stdout);
   }
@@ -111,12 +145,11 @@ class Bench {
   bool with_cudnn_;
   Stream stream_;
   cudnn::Handle cudnn_{stream_};
-  LrnDescriptor lrn_{LrnWindow(5), LrnAlpha(1e-4), LrnBeta(0.75), LrnK(1)};
   DeviceBuffer<std::byte> workspace_;
   double bytes_per_microsecond_ = 0;
 };
 
-void run_all(Bench& bench) {
+void run_usual(Bench& bench) {
   for (const Dims& shape : std::vector<Dims>{
            {256, 96, 55, 55}, {256, 256, 27, 27}, {256, 64, 56, 56}, {128, 192, 56, 56}, {1, 96, 55, 55}}) {
     bench.lrn<float>(shape);
@@ -147,15 +180,55 @@ void run_all(Bench& bench) {
   }
 }
 
+void run_extra(Bench& bench) {
+  using Cases = std::vector<std::pair<Dims, Variant>>;
+  constexpr Layout kFirst = Layout::RowMajor;
+  constexpr Layout kLast = Layout::ChannelsLast;
+  const Dims images{256, 96, 55, 55};
+  for (const auto& [shape, variant] : Cases{{images, {kFirst, 5, true}},
+                                            {images, {kLast, 5, true}},
+                                            {images, {kFirst, 11}},
+                                            {{256, 64, 56, 56}, {kFirst, 16}},
+                                            {images, {kLast, 11}},
+                                            {{512, 50, 55, 55}, {kLast}},
+                                            {{512, 3, 224, 224}, {kLast, 3}}}) {
+    bench.lrn<float>(shape, variant);
+    bench.lrn<Half>(shape, variant);
+  }
+  for (const auto& [shape, variant] : Cases{{images, {kFirst, 5, true}},
+                                            {{32, 64, 224, 224}, {kFirst, 5, true}},
+                                            {images, {kFirst, 11}},
+                                            {images, {kLast}},
+                                            {{16, 64, 16, 56, 56}, {kFirst, 3}},
+                                            {{8, 16, 64, 64, 64}, {}}}) {
+    bench.divisive<float>(shape, variant);
+    bench.divisive<Half>(shape, variant);
+  }
+  for (const Dims& shape : std::vector<Dims>{{1024, 21, 55, 55}, {128, 2, 513, 513}, {128, 150, 55, 55}}) {
+    bench.softmax<float>(shape);
+    bench.softmax<Half>(shape);
+  }
+}
+
 }  // namespace
 }  // namespace dnncuda::perf
 
 int main(int argc, char** argv) {
   try {
-    const bool with_cudnn = argc < 2 || std::string(argv[1]) != "--no-cudnn";
-    const int filter = with_cudnn ? 1 : 2;
-    dnncuda::perf::Bench bench(argc > filter ? argv[filter] : "", with_cudnn);
-    dnncuda::perf::run_all(bench);
+    bool with_cudnn = true;
+    bool extra = false;
+    std::string filter;
+    for (const std::string& argument : std::vector<std::string>(argv + 1, argv + argc)) {
+      if (argument == "--no-cudnn") {
+        with_cudnn = false;
+      } else if (argument == "--extra") {
+        extra = true;
+      } else {
+        filter = argument;
+      }
+    }
+    dnncuda::perf::Bench bench(filter, with_cudnn);
+    extra ? dnncuda::perf::run_extra(bench) : dnncuda::perf::run_usual(bench);
     return 0;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "csl_bench: %s\n", error.what());
