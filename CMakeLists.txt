@@ -38,9 +38,9 @@ else()
 endif()
 
 if(DNNCUDA_BUILD_PLUGIN)
-  find_package(OpenCV 4.6 QUIET COMPONENTS core dnn OPTIONAL_COMPONENTS imgproc imgcodecs)
-  if(NOT OpenCV_FOUND)
-    message(FATAL_ERROR "OpenCV 4.6 or a later 4.x was not found. Install it (./run test does), or set OpenCV_DIR, "
+  find_package(OpenCV QUIET COMPONENTS core dnn OPTIONAL_COMPONENTS imgproc imgcodecs objdetect)
+  if(NOT OpenCV_FOUND OR OpenCV_VERSION VERSION_LESS 4.6 OR OpenCV_VERSION VERSION_GREATER_EQUAL 5.1)
+    message(FATAL_ERROR "OpenCV 4.6 to 5.0 was not found. Install it (./run test does), or set OpenCV_DIR, "
                         "or pass -DDNNCUDA_BUILD_PLUGIN=OFF to build CSL alone.")
   endif()
   if(NOT OpenCV_SHARED)

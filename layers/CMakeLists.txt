@@ -1,5 +1,5 @@
 # What the passes see of the nodes. It links nothing of CUDA.
-add_library(dnncuda_layers STATIC op.cpp)
+add_library(dnncuda_layers STATIC op.cpp views.cpp)
 target_include_directories(dnncuda_layers PUBLIC ${PROJECT_SOURCE_DIR}/csl/include)
 
 # Their launches. Objects, so that the linker keeps those that only register themselves.

@@ -8,7 +8,7 @@ namespace dnncuda::layers {
 
 /// An epilogue on its own: batch norm, scale, an activation, or the sum of two tensors of one shape.
 /// With an empty one it copies, which is how the layout pass converts.
-struct Affine : Op {
+struct Affine : FlexibleOp {
   explicit Affine(Epilogue steps = {}) : epilogue(std::move(steps)) {}
 
   const char* name() const override { return epilogue.is_empty() ? "Copy" : "Affine"; }
@@ -21,8 +21,7 @@ struct Affine : Op {
     }
     return {inputs[0]};
   }
-  Needs output_needs() const override { return {Strides::Any, true}; }
-  Precision precision() const override { return Precision::FloatIfLast; }
+  bool widens() const override { return epilogue.activation.widens(); }
   bool absorb(const Epilogue& next) override { return epilogue.append(next); }
   const Epilogue* as_epilogue() const override { return &epilogue; }
 

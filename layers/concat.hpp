@@ -5,7 +5,7 @@
 namespace dnncuda::layers {
 
 /// Inputs that already lie in their place in the output are not copied.
-struct Concat : Op {
+struct Concat : FlexibleOp {
   explicit Concat(int along) : axis(along) {}
 
   const char* name() const override { return "Concat"; }
@@ -21,8 +21,6 @@ struct Concat : Op {
     }
     return {shape};
   }
-  Needs output_needs() const override { return {Strides::Any, true}; }
-  Precision precision() const override { return Precision::FloatIfLast; }
   std::optional<int> concat_axis() const override { return axis; }
 
   int axis;

@@ -133,7 +133,7 @@ void offer_depthwise(std::vector<Candidate>& candidates, const Convolution& op, 
   const TensorDescriptor taps_by_channels(shape, Dims{1, 1, shape[3] * shape[0], shape[0]});
   const Weights filters = workshop.upload(op.filters, x.type, taps_by_channels, op.epilogue.scale);
   depthwise.filters = filters.pointer();
-  if (finish.bias) depthwise.bias = csl::pointer_cast<const float>(finish.bias->pointer());
+  if (finish.bias) depthwise.bias = finish.bias->floats();
   for (const int columns : {1, 4}) {
     depthwise.columns_per_thread = columns;
     const Kernel kernel{

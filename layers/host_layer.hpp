@@ -7,7 +7,7 @@
 
 namespace dnncuda::layers {
 
-/// A layer that runs on the CPU, between two segments on the GPU. It takes and gives dense, row-major floats.
+/// A step on the CPU, between two segments on the GPU. It takes and gives dense, row-major floats.
 struct HostLayer : Op {
   using Function = std::function<void(const std::vector<float*>& inputs, const std::vector<float*>& outputs)>;
 
@@ -15,6 +15,7 @@ struct HostLayer : Op {
 
   const char* name() const override { return "HostLayer"; }
   std::vector<Dims> output_shapes(const std::vector<Dims>& /*inputs*/) const override { return shapes; }
+  Needs input_needs(std::size_t /*index*/) const override { return {Strides::RowMajor, false, true}; }
   Needs output_needs() const override { return {Strides::RowMajor}; }
   Precision precision() const override { return Precision::Float; }
 

@@ -1,5 +1,7 @@
 #include "layers/kernel.hpp"
 
+#include <cstring>
+
 namespace dnncuda::layers {
 
 Weights Weights::allocate(DataType type, const TensorDescriptor& descriptor) {
@@ -11,8 +13,21 @@ const csl::cudnn::Handle& Libraries::cudnn() { return cudnn_ ? *cudnn_ : cudnn_.
 
 const csl::nn::BlasHandle& Libraries::blas() { return blas_ ? *blas_ : blas_.emplace(); }
 
+Workshop::Workshop(Libraries& libraries, Chooser chooser) : libraries_(libraries), chooser_(std::move(chooser)) {
+  Uploads& uploads = libraries.uploads();
+  for (auto entry = uploads.begin(); entry != uploads.end();) {
+    entry = entry->second.expired() ? uploads.erase(entry) : std::next(entry);
+  }
+}
+
 Weights Workshop::upload(const Constant& constant, DataType type, const TensorDescriptor& stored,
                          const std::vector<float>& scale, int scale_axis) {
+  std::vector<std::uint32_t> scale_bits(scale.size());  // NaN has no order.
+  if (!scale.empty()) std::memcpy(scale_bits.data(), scale.data(), scale.size() * sizeof(float));
+  auto& known =
+      libraries_.uploads()[{constant.data.get(), type, stored.shape(), stored.strides(), scale_axis, scale_bits}];
+  if (const auto memory = known.lock()) return {memory, {memory->data().get(), type, stored}};
+
   const csl::Stream& stream = libraries_.stream();
   const TensorDescriptor given(constant.shape);
   const auto count = static_cast<std::size_t>(given.size());
@@ -32,6 +47,10 @@ Weights Workshop::upload(const Constant& constant, DataType type, const TensorDe
   }
   Weights weights = Weights::allocate(type, stored);
   csl::nn::affine(stream, weights.tensor, {staging_.data().get(), DataType::Float, given}, terms);
+  // The host's copy lives as long, so that its address comes to mean nothing else.
+  const auto both = std::make_shared<std::pair<Weights, Constant>>(weights, constant);
+  weights.memory = {both, weights.memory.get()};
+  known = weights.memory;
   return weights;
 }
 

@@ -3,9 +3,11 @@
 
 #include <cstddef>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "csl/core/validate.hpp"
@@ -44,20 +46,27 @@ struct Weights {
 
   static Weights allocate(DataType type, const TensorDescriptor& descriptor);
   csl::DevicePtr<const void> pointer() const { return csl::DevicePtr<const void>(tensor.data); }
+  csl::DevicePtr<const float> floats() const { return csl::pointer_cast<const float>(pointer()); }
 };
 
-/// A stream and the libraries' handles on it. Kernels use it as long as they live.
+/// The constants on the GPU that some plan still uses, by their host address, type, shape, strides and scaling.
+using UploadKey = std::tuple<const float*, DataType, Dims, Dims, int, std::vector<std::uint32_t>>;
+using Uploads = std::map<UploadKey, std::weak_ptr<csl::DeviceBuffer<std::byte>>>;
+
+/// What the plans of a Net share: a stream, the libraries' handles on it, and weights. It outlives their kernels.
 class Libraries {
  public:
   const csl::Stream& stream() const { return stream_; }
   /// The handles are made on first use, as each costs time and GPU memory.
   const csl::cudnn::Handle& cudnn();
   const csl::nn::BlasHandle& blas();
+  Uploads& uploads() { return uploads_; }
 
  private:
   csl::Stream stream_;
   std::optional<csl::cudnn::Handle> cudnn_;
   std::optional<csl::nn::BlasHandle> blas_;
+  Uploads uploads_;
 };
 
 /// What building a kernel needs. It lives for the building of one plan.
@@ -66,16 +75,21 @@ class Workshop {
   /// Nodes with equal `problem` strings have the same candidates, and the same fastest one.
   using Chooser = std::function<Kernel(const std::string& problem, const std::vector<Candidate>& candidates)>;
 
-  Workshop(Libraries& libraries, Chooser chooser) : libraries_(libraries), chooser_(std::move(chooser)) {}
+  Workshop(Libraries& libraries, Chooser chooser);
 
   Libraries& libraries() const { return libraries_; }
   Kernel choose(const std::string& problem, const std::vector<Candidate>& candidates) const {
     return chooser_(problem, candidates);
   }
 
-  /// Copies a constant to the GPU, converting it there. `scale`, unless empty, multiplies along `scale_axis`.
+  /// Copies a constant to the GPU and converts it there, unless another plan has. `scale`, unless empty, multiplies
+  /// along `scale_axis`.
   Weights upload(const Constant& constant, DataType type, const TensorDescriptor& stored,
                  const std::vector<float>& scale = {}, int scale_axis = 0);
+  /// As dense floats.
+  Weights upload(const Constant& constant) {
+    return upload(constant, DataType::Float, TensorDescriptor(constant.shape));
+  }
   /// One number for each channel, shaped to broadcast over a tensor of this rank. Nothing if there are none.
   std::optional<Weights> upload_channels(const std::vector<float>& values, DataType type, int rank);
 

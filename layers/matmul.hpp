@@ -18,6 +18,7 @@ struct MatMul : Op {
     shape.back() = inputs[1].back();
     return {shape};
   }
+  Needs input_needs(std::size_t /*index*/) const override { return {Strides::Matrices}; }
   Needs output_needs() const override { return {Strides::RowMajor}; }
 };
 

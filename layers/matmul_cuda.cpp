@@ -5,7 +5,8 @@ namespace dnncuda::layers {
 namespace {
 
 csl::nn::Matrix last_two_axes(const AnyTensor& tensor) {
-  return {*(tensor.shape().end() - 2), tensor.shape().back(), tensor.shape().back()};
+  if (const std::optional<csl::nn::Matrix> matrix = as_matrices(tensor.descriptor)) return *matrix;
+  throw csl::BadParamError("strides " + csl::to_string(tensor.strides()) + " are not those of matrices");
 }
 
 Kernel build(const MatMul& /*op*/, const Operands& operands, Workshop& workshop) {

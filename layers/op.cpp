@@ -42,7 +42,44 @@ std::optional<std::int64_t> pixel_pitch(const TensorDescriptor& tensor) {
   return pitch;
 }
 
+std::optional<csl::nn::Matrix> as_matrices(const TensorDescriptor& tensor) {
+  const int rank = tensor.rank();
+  if (rank < 2) return std::nullopt;
+  const Dims& shape = tensor.shape();
+  const Dims& strides = tensor.strides();
+  std::int64_t batch_stride = 0;
+  std::int64_t matrices = 1;
+  for (int axis = rank - 3; axis >= 0; matrices *= shape[axis--]) {
+    if (shape[axis] == 1) continue;
+    if (matrices == 1) batch_stride = strides[axis];
+    if (strides[axis] != matrices * batch_stride) return std::nullopt;
+  }
+  for (const int inner : {rank - 1, rank - 2}) {
+    const int outer = 2 * rank - 3 - inner;
+    const std::int64_t pitch = shape[outer] == 1 ? shape[inner] : strides[outer];
+    if ((shape[inner] == 1 || strides[inner] == 1) && pitch >= shape[inner]) {
+      return csl::nn::Matrix{shape[outer], shape[inner], pitch, inner < outer, batch_stride};
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Dims> broadcast_shape(const std::vector<Dims>& shapes) {
+  Dims whole;
+  for (const Dims& shape : shapes) {
+    if (shape.size() > whole.size()) whole.insert(whole.begin(), shape.size() - whole.size(), 1);
+    auto size = whole.end() - static_cast<std::ptrdiff_t>(shape.size());
+    for (const std::int64_t own : shape) {
+      if (own != 1 && *size != 1 && own != *size) return std::nullopt;
+      if (own != 1) *size = own;
+      ++size;
+    }
+  }
+  return whole;
+}
+
 bool Needs::admits(const TensorDescriptor& tensor) const {
+  if (strides == Strides::Matrices) return as_matrices(tensor).has_value();
   if (strides == Strides::Pixels) return pixel_pitch(tensor).has_value();
   return strides == Strides::Any || tensor.is_dense(Layout::RowMajor);
 }
@@ -52,6 +89,12 @@ void Op::require(bool holds, const char* rule, const std::vector<Dims>& inputs) 
   std::string shapes;
   for (const Dims& shape : inputs) shapes += (shapes.empty() ? "" : ", ") + csl::to_string(shape);
   throw csl::BadParamError(std::string(name()) + " needs " + rule + ", but got " + shapes);
+}
+
+Dims Op::broadcast(const std::vector<Dims>& inputs, std::size_t count) const {
+  const std::optional<Dims> shape = broadcast_shape(inputs);
+  require(inputs.size() == count && shape, "its number of inputs, of shapes that broadcast", inputs);
+  return shape.value_or(Dims{});
 }
 
 }  // namespace dnncuda::layers

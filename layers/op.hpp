@@ -46,16 +46,22 @@ enum class Strides : std::uint8_t {
   Any,
   RowMajor,  ///< Dense.
   Pixels,    ///< Channels-last, with pixels evenly spaced: dense, or a slice of a wider tensor's channels.
+  Matrices,  ///< Evenly spaced matrices over the last two axes, one of which is contiguous.
 };
 
 /// The distance between the pixels of a tensor that has Strides::Pixels; nothing for any other.
 std::optional<std::int64_t> pixel_pitch(const TensorDescriptor& tensor);
 TensorDescriptor with_pixel_pitch(const Dims& shape, std::int64_t pitch);
+/// A tensor that has Strides::Matrices as cuBLASLt sees it; nothing for any other.
+std::optional<csl::nn::Matrix> as_matrices(const TensorDescriptor& tensor);
+/// The shape to which these broadcast as in NumPy, if they do.
+std::optional<Dims> broadcast_shape(const std::vector<Dims>& shapes);
 
 /// What a node asks of one of its tensors.
 struct Needs {
   Strides strides = Strides::Any;
   bool any_type = false;  ///< Otherwise it has the node's own type.
+  bool exact = false;     ///< It holds indexes or coordinates, which must not have passed through a half.
 
   bool admits(const TensorDescriptor& tensor) const;
 };
@@ -63,9 +69,14 @@ struct Needs {
 /// How a node's own type is chosen.
 enum class Precision : std::uint8_t {
   OfTarget,
-  FloatIfLast,  ///< As the target, but float where the result leaves the network anyway.
+  Flexible,  ///< As the target, but float around indexes, after wide values, and on the way out of the network.
   Float,
-  OfInput,
+};
+
+/// A view's elements in its input's memory.
+struct Alias {
+  TensorDescriptor descriptor;
+  std::int64_t offset = 0;
 };
 
 class Op {
@@ -79,20 +90,34 @@ class Op {
   virtual Needs input_needs(std::size_t /*index*/) const { return output_needs(); }
   virtual Needs output_needs() const { return {}; }
   virtual Precision precision() const { return Precision::OfTarget; }
+  virtual bool gives_indexes(std::size_t /*output*/) const { return false; }
+  /// Whether ordinary inputs may give results beyond a half's range.
+  virtual bool widens() const { return false; }
 
   /// Takes over a node that follows, if it can. A residual then becomes this node's last input.
   virtual bool absorb(const Epilogue& /*next*/) { return false; }
   /// Not null if the node is nothing but an epilogue on its first input.
   virtual const Epilogue* as_epilogue() const { return nullptr; }
   virtual bool is_product() const { return false; }
-  /// Whether the output is the input's memory under another shape.
+  /// Whether the output is the input's memory, seen in another way. Such a node launches nothing.
   virtual bool is_view() const { return false; }
+  /// A view's output, unless the input's strides rule it out. Dense, row-major ones never do.
+  virtual std::optional<Alias> alias(const TensorDescriptor& /*input*/) const { return std::nullopt; }
   /// Set if the output is the inputs side by side along this axis.
   virtual std::optional<int> concat_axis() const { return std::nullopt; }
 
  protected:
   /// Refuses the inputs of a shape rule unless `holds`.
   void require(bool holds, const char* rule, const std::vector<Dims>& inputs) const;
+  /// The shape rule of an element-wise node with `count` inputs.
+  Dims broadcast(const std::vector<Dims>& inputs, std::size_t count) const;
+};
+
+/// A node that takes tensors of any types and strides, and whose own type follows from its surroundings.
+class FlexibleOp : public Op {
+ public:
+  Needs output_needs() const override { return {Strides::Any, true}; }
+  Precision precision() const override { return Precision::Flexible; }
 };
 
 }  // namespace dnncuda::layers

@@ -7,7 +7,7 @@
 namespace dnncuda::layers {
 
 /// Surrounds the input with a constant. OpenCV 4.6 puts one before each convolution with uneven pads.
-struct Pad : Op {
+struct Pad : FlexibleOp {
   Pad(Dims at_begin, Dims at_end, float with) : before(std::move(at_begin)), after(std::move(at_end)), value(with) {}
 
   const char* name() const override { return "Pad"; }
@@ -21,8 +21,6 @@ struct Pad : Op {
     }
     return {shape};
   }
-  Needs output_needs() const override { return {Strides::Any, true}; }
-  Precision precision() const override { return Precision::FloatIfLast; }
 
   Dims before;
   Dims after;

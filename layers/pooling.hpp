@@ -23,4 +23,14 @@ struct Pooling : Op {
   csl::nn::Pair output_size;
 };
 
+/// Where max pooling finds each maximum, as row * width + column.
+struct PoolingIndexes : Pooling {
+  using Pooling::Pooling;
+
+  const char* name() const override { return "PoolingIndexes"; }
+  Needs input_needs(std::size_t /*index*/) const override { return {Strides::Pixels, true}; }
+  Precision precision() const override { return Precision::Float; }
+  bool gives_indexes(std::size_t /*output*/) const override { return true; }
+};
+
 }  // namespace dnncuda::layers

@@ -11,7 +11,13 @@ Kernel build(const Pooling& op, const Operands& operands, Workshop& /*workshop*/
   }};
 }
 
-const bool kRegistered = KernelRegistry::add(build);
+Kernel build_indexes(const PoolingIndexes& op, const Operands& operands, Workshop& /*workshop*/) {
+  return {[window = op.window, operands](const csl::Context& context) {
+    csl::nn::pool_indexes(context, window, operands.outputs[0], operands.inputs[0]);
+  }};
+}
+
+const bool kRegistered = KernelRegistry::add(build) && KernelRegistry::add(build_indexes);
 
 }  // namespace
 }  // namespace dnncuda::layers

@@ -14,10 +14,10 @@ template <class Result, class... Arguments>
 class Registry {
  public:
   /// Meant to initialize a constant at namespace scope.
-  template <class Node>
-  static bool add(Result (*function)(const Node&, Arguments...)) noexcept {
+  template <class Node, class Returned>
+  static bool add(Returned (*function)(const Node&, Arguments...)) noexcept {
     table()[typeid(Node)] = [function](const Op& op, Arguments... arguments) {
-      return function(static_cast<const Node&>(op), arguments...);
+      return Result{function(static_cast<const Node&>(op), arguments...)};
     };
     return true;
   }

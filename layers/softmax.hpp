@@ -16,7 +16,7 @@ struct Softmax : Op {
     return inputs;
   }
   /// A half flushes probabilities below 6e-8 to zero.
-  Precision precision() const override { return Precision::FloatIfLast; }
+  Precision precision() const override { return Precision::Flexible; }
 
   int axis;
   Form form;

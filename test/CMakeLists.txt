@@ -15,8 +15,9 @@ function(dnncuda_add_test name)
 endfunction()
 
 if(NOT DNNCUDA_CORE_BUILD)
+  file(GLOB reference_nodes CONFIGURE_DEPENDS reference/nodes/*.cpp)
   add_library(dnncuda_reference STATIC
-    reference/array.cpp reference/executor.cpp reference/nodes.cpp reference/operators.cpp)
+    reference/array.cpp reference/executor.cpp reference/nodes.cpp reference/operators.cpp ${reference_nodes})
   target_link_libraries(dnncuda_reference PUBLIC dnncuda_engine)
   target_include_directories(dnncuda_reference SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 
@@ -31,7 +32,7 @@ if(NOT DNNCUDA_CORE_BUILD)
     csl/core_test.cpp csl/normalization_gpu_test.cpp csl/plan_test.cpp csl/softmax_gpu_test.cpp
     reference/operators_test.cpp)
   dnncuda_add_test(engine_test LIBRARIES dnncuda_gpu_support dnncuda_kernels SOURCES
-    layers/nodes_gpu_test.cpp modules/engine/plan_test.cpp)
+    layers/general_nodes_gpu_test.cpp layers/nodes_gpu_test.cpp modules/engine/plan_test.cpp)
 
   add_executable(csl_bench perf/csl_bench.cpp perf/timing.cu)
   target_link_libraries(csl_bench PRIVATE dnncuda::csl)
@@ -56,8 +57,44 @@ target_compile_options(dnncuda_net_support PRIVATE -O0)
 file(GLOB net_tests CONFIGURE_DEPENDS modules/dnn/*_test.cpp)
 list(FILTER net_tests EXCLUDE REGEX takeover_test)
 dnncuda_add_test(net_test PREFIX Gpu. LIBRARIES dnncuda_net_support dnncuda_judge SOURCES ${net_tests})
-gtest_discover_tests(net_test TEST_PREFIX Reference. NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
-  PROPERTIES ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:${reference_dir} ENVIRONMENT DNNCUDA_REQUIRE_GPU=1)
+set(DNNCUDA_TEST_DATA ${PROJECT_SOURCE_DIR}/../shared CACHE PATH "A folder with models/ and images/, if there is one")
+dnncuda_add_test(model_test PREFIX Gpu. LIBRARIES dnncuda_net_support dnncuda_judge opencv_imgproc opencv_objdetect
+  opencv_imgcodecs SOURCES models/trained_models_test.cpp)
+target_compile_definitions(model_test PRIVATE DNNCUDA_TEST_DATA="${DNNCUDA_TEST_DATA}" DNNCUDA_WITH_IMGCODECS)
+
+set(on_reference ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:${reference_dir})
+foreach(program net_test model_test)
+  gtest_discover_tests(${program} TEST_PREFIX Reference. NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
+    PROPERTIES ${on_reference} ENVIRONMENT DNNCUDA_REQUIRE_GPU=1)
+  if(OpenCV_VERSION VERSION_GREATER_EQUAL 5)
+    gtest_discover_tests(${program} TEST_PREFIX Reference.Classic. NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
+      PROPERTIES ${on_reference} ENVIRONMENT OPENCV_FORCE_DNN_ENGINE=1)
+  endif()
+endforeach()
+
+add_executable(onnx_conformance conformance/main.cpp conformance/tensor_file.cpp)
+target_link_libraries(onnx_conformance PRIVATE dnncuda_judge)
+set(DNNCUDA_NODE_TESTS /usr/share/libonnx-testdata/data/node CACHE PATH "The node tests of ONNX 1.12")
+# How many of those must stay wholly on the GPU.
+set(least_on_gpu 270)
+if(OpenCV_VERSION VERSION_GREATER_EQUAL 5)
+  set(least_on_gpu 420)
+elseif(OpenCV_VERSION VERSION_GREATER_EQUAL 4.13)
+  set(least_on_gpu 295)
+endif()
+foreach(place Gpu Reference)
+  add_test(NAME ${place}.Conformance.NodeTests COMMAND onnx_conformance --least ${least_on_gpu} ${DNNCUDA_NODE_TESTS})
+  add_test(NAME ${place}.Conformance.Cases COMMAND onnx_conformance --all ${CMAKE_CURRENT_SOURCE_DIR}/conformance/cases)
+  set_tests_properties(${place}.Conformance.NodeTests ${place}.Conformance.Cases PROPERTIES SKIP_RETURN_CODE 77)
+endforeach()
+set_tests_properties(Reference.Conformance.NodeTests Reference.Conformance.Cases PROPERTIES ${on_reference})
+if(OpenCV_VERSION VERSION_GREATER_EQUAL 5)
+  add_test(NAME Reference.Classic.Conformance.NodeTests COMMAND onnx_conformance --least 340 ${DNNCUDA_NODE_TESTS})
+  add_test(NAME Reference.Classic.Conformance.Cases
+           COMMAND onnx_conformance --all ${CMAKE_CURRENT_SOURCE_DIR}/conformance/cases)
+  set_tests_properties(Reference.Classic.Conformance.NodeTests Reference.Classic.Conformance.Cases
+    PROPERTIES ${on_reference} ENVIRONMENT OPENCV_FORCE_DNN_ENGINE=1 SKIP_RETURN_CODE 77)
+endif()
 
 add_library(ordinary_objects OBJECT modules/dnn/ordinary_program.cpp)
 target_link_libraries(ordinary_objects PUBLIC opencv_dnn ${opencv_cxx_runtime})
@@ -68,7 +105,7 @@ target_link_libraries(ordinary_program_linked PRIVATE ordinary_objects opencv_dn
 
 file(GLOB sample_tests CONFIGURE_DEPENDS samples/*_test.cpp)
 dnncuda_add_test(program_test LIBRARIES dnncuda_net_support SOURCES modules/dnn/takeover_test.cpp ${sample_tests})
-set(DNNCUDA_PHOTOS ${PROJECT_SOURCE_DIR}/../shared/images CACHE PATH "A folder with cat.jpg and eagle.jpg, if there is one")
+set(DNNCUDA_PHOTOS ${DNNCUDA_TEST_DATA}/images CACHE PATH "A folder with cat.jpg and eagle.jpg, if there is one")
 target_compile_definitions(program_test PRIVATE DNNCUDA_PHOTOS="${DNNCUDA_PHOTOS}")
 target_include_directories(program_test SYSTEM PRIVATE ${NLOHMANN_JSON_INCLUDE_DIR})
 

@@ -30,7 +30,8 @@ install_packages() {
 
 install_system_packages() {
   if command -v apt-get >/dev/null; then
-    install_packages g++ cmake ninja-build python3-pip python3-venv libopencv-dev libgtest-dev libgmock-dev
+    install_packages g++ cmake ninja-build python3-pip python3-venv libopencv-dev libgtest-dev libgmock-dev \
+      libonnx-testdata
   else
     say "there is no apt-get here, so a C++ compiler, CMake, Ninja, pip, OpenCV and GoogleTest must be installed already"
   fi
@@ -82,13 +83,14 @@ find_or_install_cuda() {
 
 # install_conda_opencv VERSION: into $cache/opencv-VERSION.
 install_conda_opencv() {
-  local folder=$cache/opencv-$1 conda
+  local folder=$cache/opencv-$1 conda flavour=
   [[ -f $folder/complete ]] && return
   conda=$(command -v micromamba mamba conda | head -n 1) || true
   [[ $conda ]] || fail "OpenCV $1 comes from conda-forge, which needs micromamba, mamba or conda on the PATH"
   say "installing OpenCV $1 into $folder"
   rm -rf "$folder"
-  "$conda" create -y -q -p "$folder" --override-channels -c conda-forge "libopencv=$1.*=headless*" >&2
+  [[ $1 == 4.* ]] && flavour='=headless*' # Much smaller, but OpenCV 5 has no such build.
+  "$conda" create -y -q -p "$folder" --override-channels -c conda-forge "libopencv=$1.*$flavour" >&2
   touch "$folder/complete"
 }
 

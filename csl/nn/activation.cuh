@@ -44,7 +44,9 @@ static __device__ __noinline__ float apply_rare(Activation f, float x) {
     case Kind::Exp:
       return expf(f.a * x + f.b);
     case Kind::Power:
-      return f.c == 1 ? f.a * x + f.b : powf(f.a * x + f.b, f.c);
+      x = f.a * x + f.b;
+      if (f.c == 1) return x;
+      return f.c == 2 ? x * x : powf(x, f.c);
     default:
       return x;
   }

@@ -5,11 +5,11 @@
 #include "csl/kernel/pack.cuh"
 #include "csl/nn/activation.cuh"
 #include "csl/nn/elementwise.hpp"
+#include "csl/nn/function.cuh"
+#include "csl/nn/strided.cuh"
 
 namespace dnncuda::csl::nn {
 namespace {
-
-constexpr int kThreads = 256;
 
 // The general kernel: types and strides are values, so one kernel serves every mix of them.
 
@@ -61,7 +61,51 @@ struct AffineFunction {
   }
 };
 
-static __device__ __noinline__ float power(float base, float exponent) { return powf(base, exponent); }
+static __device__ __noinline__ float combine_rare(BinaryKind kind, float a, float b) {
+  switch (kind) {
+    case BinaryKind::Modulo: {
+      const float rest = fmodf(truncf(a), truncf(b));
+      return rest * b < 0 ? rest + truncf(b) : rest;
+    }
+    case BinaryKind::Remainder:
+      return fmodf(a, b);
+    case BinaryKind::Equal:
+      return a == b ? 1 : 0;
+    case BinaryKind::Less:
+      return a < b ? 1 : 0;
+    case BinaryKind::LessOrEqual:
+      return a <= b ? 1 : 0;
+    case BinaryKind::And:
+      return a != 0 && b != 0 ? 1 : 0;
+    case BinaryKind::Or:
+      return a != 0 || b != 0 ? 1 : 0;
+    case BinaryKind::Xor:
+      return (a != 0) != (b != 0) ? 1 : 0;
+    default:
+      return powf(a, b);
+  }
+}
+
+struct SelectFunction {
+  static constexpr int kInputs = 3;
+
+  template <int N>
+  __device__ __forceinline__ void operator()(float (&in)[kInputs][N]) const {
+#pragma unroll
+    for (int i = 0; i < N; ++i) in[0][i] = in[0][i] != 0 ? in[1][i] : in[2][i];
+  }
+};
+
+struct UnaryFunction {
+  static constexpr int kInputs = 1;
+  Function function;
+
+  template <int N>
+  __device__ __forceinline__ void operator()(float (&in)[kInputs][N]) const {
+#pragma unroll
+    for (float& value : in[0]) value = apply(function, value);
+  }
+};
 
 struct BinaryFunction {
   static constexpr int kInputs = 2;
@@ -86,54 +130,42 @@ struct BinaryFunction {
         return each([](float a, float b) { return a < b ? b : a; });
       case BinaryKind::Min:
         return each([](float a, float b) { return b < a ? b : a; });
-      case BinaryKind::Pow:
-        return each([](float a, float b) { return power(a, b); });
       case BinaryKind::Prelu:
         return each([](float a, float b) { return a < 0 ? a * b : a; });
+      default:
+        return each([&](float a, float b) { return combine_rare(kind, a, b); });
     }
   }
 };
 
-template <class Function>
+template <class Formula>
 struct MapParams {
-  LoopNest<Function::kInputs + 1> loops;
-  Function function;
+  LoopNest<Formula::kInputs + 1> loops;
+  Formula formula;
   Activation activation;
   void* out;
   bool half;
-  Source in[Function::kInputs];
+  Source in[Formula::kInputs];
 };
 
-template <class Function, int N>
-__global__ void __launch_bounds__(kThreads) map_strided(const __grid_constant__ MapParams<Function> p) {
+template <class Formula, int N>
+__global__ void __launch_bounds__(kThreads) map_strided(const __grid_constant__ MapParams<Formula> p) {
   const std::int64_t index = flat_thread_index();
-  std::int64_t offsets[Function::kInputs + 1] = {};
+  std::int64_t offsets[Formula::kInputs + 1] = {};
   p.loops.advance(index, offsets);
   await_previous_kernel();
   if (index >= p.loops.count()) return;
 
-  float values[Function::kInputs][N];
+  float values[Formula::kInputs][N];
 #pragma unroll
-  for (int i = 0; i < Function::kInputs; ++i) read(p.in[i], offsets[i + 1], values[i]);
-  p.function(values);
+  for (int i = 0; i < Formula::kInputs; ++i) read(p.in[i], offsets[i + 1], values[i]);
+  p.formula(values);
   apply(p.activation, values[0]);
   if (p.half) {
     Pack<Half, N>::from(values[0]).store(static_cast<Half*>(p.out) + offsets[0]);
   } else if constexpr (N <= kVectorOf<float>) {
     Pack<float, N>::from(values[0]).store(static_cast<float*>(p.out) + offsets[0]);
   }
-}
-
-TensorDescriptor broadcast_to(const TensorDescriptor& input, const Dims& shape) {
-  const int added = static_cast<int>(shape.size()) - input.rank();
-  Dims strides(shape.size(), 0);
-  for (int axis = 0; axis < input.rank(); ++axis) {
-    if (added < 0 || (input.shape()[axis] != 1 && input.shape()[axis] != shape[axis + added])) {
-      throw BadParamError("shape " + to_string(input.shape()) + " does not broadcast to " + to_string(shape));
-    }
-    if (input.shape()[axis] != 1) strides[axis + added] = input.strides()[axis];
-  }
-  return {shape, strides};
 }
 
 struct Input {
@@ -147,10 +179,7 @@ std::vector<Loop> loops_over(const AnyTensor& y, const std::vector<Input>& input
   for (const Input& input : inputs) {
     descriptors.push_back(broadcast_to(input.tensor ? input.tensor->descriptor : TensorDescriptor(Dims{}), y.shape()));
   }
-  std::vector<const TensorDescriptor*> operands;
-  operands.reserve(descriptors.size());
-  for (const TensorDescriptor& descriptor : descriptors) operands.push_back(&descriptor);
-  return merge_axes(operands, axes_inside(0, y.descriptor.rank() - 1));
+  return loops_of(descriptors);
 }
 
 bool takes_vectors(const AnyTensor& tensor, int operand, const std::vector<Loop>& loops, int vector) {
@@ -160,8 +189,8 @@ bool takes_vectors(const AnyTensor& tensor, int operand, const std::vector<Loop>
          is_aligned(tensor.data, part * size_of(tensor.type)) && std::all_of(loops.begin() + 1, loops.end(), aligned);
 }
 
-template <class Function>
-void map(const Context& context, Function function, Activation activation, const AnyTensor& y,
+template <class Formula>
+void map(const Context& context, Formula formula, Activation activation, const AnyTensor& y,
          const std::vector<Input>& inputs) {
   if (y.descriptor.size() == 0) return;
   const std::vector<Loop> loops = loops_over(y, inputs);
@@ -171,9 +200,9 @@ void map(const Context& context, Function function, Activation activation, const
   steps[0].size /= vector;
   for (std::int64_t& stride : steps[0].stride) stride *= vector;
 
-  MapParams<Function> params{LoopNest<Function::kInputs + 1>(steps), function, activation, y.data,
-                             y.type == DataType::Half};
-  for (int i = 0; i < Function::kInputs; ++i) {
+  MapParams<Formula> params{LoopNest<Formula::kInputs + 1>(steps), formula, activation, y.data,
+                            y.type == DataType::Half};
+  for (int i = 0; i < Formula::kInputs; ++i) {
     const std::optional<AnyTensor>& x = inputs[i].tensor;
     params.in[i] = {nullptr, 0, Access::Absent, false, inputs[i].otherwise};
     if (!x) continue;
@@ -181,7 +210,7 @@ void map(const Context& context, Function function, Activation activation, const
     params.in[i] = {x->data, loops[0].stride[i + 1], access, x->type == DataType::Half, 0};
   }
   with_constant<1, 4, 8>(vector, [&](auto n) {
-    launch(context, {ceil_div<std::int64_t>(params.loops.count(), kThreads), kThreads}, map_strided<Function, n()>,
+    launch(context, {ceil_div<std::int64_t>(params.loops.count(), kThreads), kThreads}, map_strided<Formula, n()>,
            params);
   });
 }
@@ -288,6 +317,15 @@ void affine(const Context& context, const AnyTensor& y, const AnyTensor& x, cons
 void binary(const Context& context, BinaryKind kind, const AnyTensor& y, const AnyTensor& a, const AnyTensor& b,
             Activation activation) {
   map(context, BinaryFunction{kind}, activation, y, {{a}, {b}});
+}
+
+void select(const Context& context, const AnyTensor& y, const AnyTensor& condition, const AnyTensor& a,
+            const AnyTensor& b) {
+  map(context, SelectFunction{}, {}, y, {{condition}, {a}, {b}});
+}
+
+void unary(const Context& context, Function function, const AnyTensor& y, const AnyTensor& x) {
+  map(context, UnaryFunction{function}, {}, y, {{x}});
 }
 
 void fill(const Context& context, const AnyTensor& y, float value) {

@@ -22,6 +22,12 @@ void affine(const Context& context, const AnyTensor& y, const AnyTensor& x, cons
 void binary(const Context& context, BinaryKind kind, const AnyTensor& y, const AnyTensor& a, const AnyTensor& b,
             Activation activation);
 
+/// y = condition != 0 ? a : b
+void select(const Context& context, const AnyTensor& y, const AnyTensor& condition, const AnyTensor& a,
+            const AnyTensor& b);
+
+void unary(const Context& context, Function function, const AnyTensor& y, const AnyTensor& x);
+
 void fill(const Context& context, const AnyTensor& y, float value);
 
 }  // namespace dnncuda::csl::nn

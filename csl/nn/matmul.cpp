@@ -38,8 +38,7 @@ MatmulEngines::MatrixLayout MatmulEngines::layout_of(const Matrix& matrix, const
   MatrixLayout owner(layout);
   if (problem.batch > 1) {
     set(cublasLtMatrixLayoutSetAttribute, layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, problem.batch);
-    set(cublasLtMatrixLayoutSetAttribute, layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
-        matrix.rows * matrix.pitch);
+    set(cublasLtMatrixLayoutSetAttribute, layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, matrix.batch_stride);
   }
   return owner;
 }

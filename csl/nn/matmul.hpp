@@ -9,6 +9,7 @@
 #include <optional>
 #include <vector>
 
+#include "csl/nn/parameters.hpp"
 #include "dnncuda/csl/operands.hpp"
 
 namespace dnncuda::csl::nn {
@@ -20,14 +21,6 @@ class BlasHandle {
 
  private:
   detail::Handle<cublasLtHandle_t, cublasLtDestroy> handle_;
-};
-
-/// A matrix as it is stored. Those of a batch follow each other without a gap.
-struct Matrix {
-  std::int64_t rows;
-  std::int64_t columns;
-  std::int64_t pitch;
-  bool transposed = false;  ///< Whether the product takes its transpose.
 };
 
 /// y = relu(a b + residual + bias), each step after the product optional.

@@ -25,7 +25,52 @@ __device__ __forceinline__ float combine(float a, float b) {
   return Max ? fmaxf(a, b) : a + b;
 }
 
-/// `Size` is the side of a square window, whose loads can then all be issued at once, or 0 for any window.
+/// A window's taps along one axis.
+struct Taps {
+  __device__ __forceinline__ Taps(int start, int size, int step, int length, int pad_end) {
+    const auto taps_before = [&](int end) { return min((max(end - start, 0) + step - 1) / step, size); };
+    first = start + taps_before(0) * step;
+    inside = taps_before(length) - taps_before(0);
+    padded = taps_before(length + pad_end);
+  }
+
+  int first;   ///< The place of the first tap inside the input.
+  int inside;  ///< How many are.
+  int padded;  ///< How many are inside the input or its padding.
+};
+
+template <class T>
+struct IndexParams {
+  Image<float> y;
+  Image<T> x;
+  PixelGrid grid;
+  Window window;
+};
+
+template <class T>
+__global__ void __launch_bounds__(kThreads) locate_maxima(const IndexParams<T> p) {
+  const PixelGrid::Place place = p.grid.place();
+  await_previous_kernel();
+  if (place.image >= p.grid.images) return;
+  const Window& window = p.window;
+  const Taps rows(place.row * window.stride[0] - window.pad_begin[0], window.size[0], window.dilation[0], p.x.height,
+                  0);
+  const Taps columns(place.column * window.stride[1] - window.pad_begin[1], window.size[1], window.dilation[1],
+                     p.x.width, 0);
+  float best = 0;
+  int index = -1;
+  for (int tap = 0; tap < rows.inside * columns.inside; ++tap) {
+    const int row = rows.first + tap / columns.inside * window.dilation[0];
+    const int column = columns.first + tap % columns.inside * window.dilation[1];
+    const auto value = static_cast<float>(*p.x.at(place.image, row, column, place.channel));
+    if (index >= 0 && !(value > best)) continue;
+    best = value;
+    index = row * p.x.width + column;
+  }
+  *p.y.at(place.image, place.row, place.column, place.channel) = static_cast<float>(index);
+}
+
+/// `Size` is the side of a square, undilated window, whose loads can then all be issued at once, or 0 for any window.
 template <class T, int N, bool Max, int Size>
 __global__ void __launch_bounds__(kThreads) pool_windows(const PoolParams<T> p) {
   using Vector = Pack<T, N>;
@@ -34,19 +79,19 @@ __global__ void __launch_bounds__(kThreads) pool_windows(const PoolParams<T> p) 
   if (place.image >= p.grid.images) return;
   const int top = place.row * p.window.stride[0] - p.window.pad_begin[0];
   const int left = place.column * p.window.stride[1] - p.window.pad_begin[1];
-  const int bottom = min(top + p.window.size[0], p.x.height + p.window.pad_end[0]);
-  const int right = min(left + p.window.size[1], p.x.width + p.window.pad_end[1]);
-  const int first_row = max(top, 0);
-  const int first_column = max(left, 0);
-  const int rows = max(min(bottom, p.x.height) - first_row, 0);
-  const int columns = max(min(right, p.x.width) - first_column, 0);
-  const T* corner = p.x.at(place.image, first_row, first_column, place.channel);
+  const int down = Size > 0 ? 1 : p.window.dilation[0];
+  const int across = Size > 0 ? 1 : p.window.dilation[1];
+  const Taps vertical(top, p.window.size[0], down, p.x.height, p.window.pad_end[0]);
+  const Taps horizontal(left, p.window.size[1], across, p.x.width, p.window.pad_end[1]);
+  const int rows = vertical.inside;
+  const int columns = horizontal.inside;
+  const T* corner = p.x.at(place.image, vertical.first, horizontal.first, place.channel);
 
   float values[N];
 #pragma unroll
   for (float& value : values) value = Max ? -INFINITY : 0;
   const auto load = [&](int row, int column) {
-    return Vector::load(corner + row * p.x.row_stride + column * p.x.pixel_stride);
+    return Vector::load(corner + row * down * p.x.row_stride + column * across * p.x.pixel_stride);
   };
   const auto add = [&](Vector vector) {
 #pragma unroll
@@ -67,7 +112,7 @@ __global__ void __launch_bounds__(kThreads) pool_windows(const PoolParams<T> p) 
     }
   }
 
-  const int area = p.kind == PoolingKind::AveragePadded ? (bottom - top) * (right - left) : rows * columns;
+  const int area = p.kind == PoolingKind::AveragePadded ? vertical.padded * horizontal.padded : rows * columns;
   const float scale = Max || p.kind == PoolingKind::Sum ? 1 : 1 / static_cast<float>(area);
 #pragma unroll
   for (float& value : values) value = rows * columns == 0 ? 0 : value * scale;
@@ -129,13 +174,14 @@ Geometry global_geometry(const PixelGrid& grid, std::int64_t pixels, int multipr
 template <class T, int N, bool Max>
 void launch_pooling(const Context& context, const PoolParams<T>& params) {
   const Window& window = params.window;
-  if (window.size == Pair{params.x.height, params.x.width} && window.pad_begin == Pair{0, 0} &&
+  const bool plain = window.dilation == Pair{1, 1};
+  if (plain && window.size == Pair{params.x.height, params.x.width} && window.pad_begin == Pair{0, 0} &&
       params.y.height * params.y.width == 1) {
     const std::int64_t pixels = std::int64_t{params.x.height} * params.x.width;
     return launch(context, global_geometry(params.grid, pixels, capabilities_for(context).multiprocessors),
                   pool_globally<T, N, Max>, params);
   }
-  const bool small = window.size == Pair{2, 2} || window.size == Pair{3, 3};
+  const bool small = plain && (window.size == Pair{2, 2} || window.size == Pair{3, 3});
   with_constant<0, 2, 3>(small ? window.size[0] : 0, [&](auto size) {
     launch(context, {ceil_div<std::int64_t>(params.grid.threads(), kThreads), kThreads},
            pool_windows<T, N, Max, size()>, params);
@@ -153,6 +199,14 @@ void pool(const Context& context, PoolingKind kind, const Window& window, const 
       if (kind == PoolingKind::Max) return launch_pooling<T, n(), true>(context, params);
       launch_pooling<T, n(), false>(context, params);
     });
+  });
+}
+
+void pool_indexes(const Context& context, const Window& window, const AnyTensor& y, const AnyTensor& x) {
+  with_tuned_type(x.type, [&](auto element) {
+    using T = decltype(element);
+    const IndexParams<T> params{Image<float>(y), Image<T>(x), PixelGrid(y.shape(), 1, 1), window};
+    launch(context, {ceil_div<std::int64_t>(params.grid.threads(), kThreads), kThreads}, locate_maxima<T>, params);
   });
 }
 

@@ -19,8 +19,23 @@ inline bool has_channel_vectors(const AnyTensor& tensor) {
   return whole;
 }
 
-/// y's shape says how many windows there are. Dilation is not supported.
+/// y's shape says how many windows there are.
 void pool(const Context& context, PoolingKind kind, const Window& window, const AnyTensor& y, const AnyTensor& x);
+
+/// Each window's first maximum, as row * width + column, or -1 for a window outside the input. y is float.
+void pool_indexes(const Context& context, const Window& window, const AnyTensor& y, const AnyTensor& x);
+
+/// Each row or column of y is a weighted sum of `count` of x's. The table has an index and a weight for each of them.
+struct TapTable {
+  DevicePtr<const float> table;
+  int count;
+};
+
+void resample(const Context& context, TapTable rows, TapTable columns, const AnyTensor& y, const AnyTensor& x);
+
+/// The grid is N x height x width x 2 and holds x, then y. All three may have any strides and types.
+void grid_sample(const Context& context, GridSampling how, const AnyTensor& y, const AnyTensor& x,
+                 const AnyTensor& grid);
 
 /// y = activation(convolution + bias + residual), with one filter to a channel.
 struct Depthwise {

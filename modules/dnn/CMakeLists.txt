@@ -1,12 +1,18 @@
 # Capture and import. Objects, so that the linker keeps the rules, which only register themselves.
 file(GLOB rules CONFIGURE_DEPENDS rules/*.cpp)
 add_library(dnncuda_import OBJECT
-  backend_loader.cpp capture.cpp cpu_layer.cpp import.cpp mats.cpp private_abi.cpp rules.cpp ${rules})
+  backend_loader.cpp capture.cpp compose.cpp cpu_layer.cpp delivery.cpp import.cpp mats.cpp net_inputs.cpp
+  private_abi.cpp rules.cpp sliding.cpp suppression.cpp ${rules})
 target_link_libraries(dnncuda_import PUBLIC dnncuda_engine opencv_dnn opencv_core ${CMAKE_DL_LIBS})
 
 add_library(dnncuda SHARED
   plugin/gpu_net.cpp plugin/hooks.cpp plugin/inputs.cpp plugin/messages.cpp plugin/net_state.cpp plugin/originals.cpp
-  plugin/pinned_pool.cpp)
+  plugin/pinned_pool.cpp plugin/worker.cpp)
+if(OpenCV_VERSION VERSION_GREATER_EQUAL 5)
+  file(GLOB graph_rules CONFIGURE_DEPENDS graph_rules/*.cpp)
+  target_sources(dnncuda_import PRIVATE graph_engine.cpp spill.cpp ${graph_rules})
+  target_sources(dnncuda PRIVATE plugin/graph_hooks.cpp)
+endif()
 add_library(dnncuda::plugin ALIAS dnncuda)
 set_target_properties(dnncuda PROPERTIES EXPORT_NAME plugin)
 target_include_directories(dnncuda PUBLIC

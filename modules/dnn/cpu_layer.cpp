@@ -1,61 +1,170 @@
 #include "modules/dnn/cpu_layer.hpp"
 
+#include <algorithm>
 #include <opencv2/dnn/all_layers.hpp>
 #include <utility>
 
 #include "modules/dnn/mats.hpp"
+#include "modules/dnn/version.hpp"
 
 namespace dnncuda::dnn {
 namespace {
 
-std::vector<cv::Mat> wrap(const Shapes& shapes, const std::vector<float*>& data) {
-  std::vector<cv::Mat> mats;
-  mats.reserve(shapes.size());
-  for (std::size_t i = 0; i < shapes.size(); ++i) mats.emplace_back(shapes[i], CV_32F, data.at(i));
-  return mats;
+using cv::dnn::MatShape;
+
+std::string describe(const std::vector<TensorInfo>& tensors) {
+  std::string text;
+  for (const TensorInfo& tensor : tensors) text += (text.empty() ? "" : ", ") + csl::to_string(to_dims(tensor.shape));
+  return text;
 }
+
+#if DNNCUDA_OPENCV >= 500
+
+constexpr int kBlockChannels = 8;
+
+void declare_operands(cv::dnn::Layer& layer, cv::dnn::Net& net, const std::vector<TensorInfo>& inputs, int outputs) {
+  layer.netimpl = net.getImpl();
+  for (const TensorInfo& input : inputs) {
+    const cv::dnn::Arg arg = layer.inputs.emplace_back(net.getArg("input " + std::to_string(layer.inputs.size())));
+    auto& data = const_cast<cv::dnn::ArgData&>(net.argData(arg));
+    data.kind = input.known ? cv::dnn::DNN_ARG_CONST : cv::dnn::DNN_ARG_INPUT;
+    data.shape = input.shape;
+    data.type = input.depth;
+    if (input.known) net.argTensor(arg) = *input.known;
+  }
+  for (int i = 0; i < outputs; ++i) layer.outputs.push_back(net.getArg("output " + std::to_string(i)));
+}
+
+/// Convolutions and pools take their images in blocks of channels.
+void ask_for_blocks(const cv::dnn::Layer& layer, Shapes& inputs, int outputs) {
+  std::vector<cv::DataLayout> wanted;
+  std::vector<cv::DataLayout> given;
+  layer.getLayouts(std::vector<cv::DataLayout>(inputs.size(), cv::DATA_LAYOUT_UNKNOWN), wanted, outputs, given);
+  for (std::size_t i = 0; i < std::min(wanted.size(), inputs.size()); ++i) {
+    if (wanted[i] != cv::DATA_LAYOUT_BLOCK) continue;
+    inputs[i].layout = cv::DATA_LAYOUT_NCHW;
+    inputs[i] = inputs[i].toLayout(cv::DATA_LAYOUT_BLOCK, kBlockChannels);
+  }
+}
+
+bool is_blocked(const MatShape& shape) { return shape.layout == cv::DATA_LAYOUT_BLOCK; }
+
+MatShape plain(const MatShape& shape) {
+  return to_shape(to_dims(is_blocked(shape) ? shape.toLayout(cv::DATA_LAYOUT_NCHW) : shape));
+}
+
+/// Into the block layout, or out of it.
+cv::Mat with_other_layout(const cv::Mat& mat) {
+  cv::dnn::LayerParams params;
+  params.set("layout", static_cast<int>(is_blocked(mat.shape()) ? cv::DATA_LAYOUT_NCHW : cv::DATA_LAYOUT_BLOCK));
+  params.set("C0", kBlockChannels);
+  const cv::Ptr<cv::dnn::Layer> transform = cv::dnn::TransformLayoutLayer::create(params);
+  cv::dnn::Net net;
+  transform->netimpl = net.getImpl();
+  std::vector<cv::Mat> results(1);
+  std::vector<cv::Mat> none;
+  transform->forward(std::vector<cv::Mat>{mat}, results, none);
+  return results[0];
+}
+
+#else
+
+const MatShape& plain(const MatShape& shape) { return shape; }
+
+#endif
 
 }  // namespace
 
-CpuLayer::CpuLayer(const CapturedLayer& layer, Shapes inputs, Shapes outputs)
-    : live_(layer.live),
-      input_shapes_(std::move(inputs)),
-      output_shapes_(std::move(outputs)),
-      reshaped_(output_shapes_.size()) {
-  cv::dnn::LayerParams params = layer.record->params;
-  own_ = cv::dnn::LayerFactory::createLayerInstance(layer.record->type, params);
-  if (!own_) CV_Error(cv::Error::StsError, "layer type \"" + layer.record->type + "\" is no longer registered");
-  own_->blobs = layer.blobs;
-  if (params.get<bool>("has_dynamic_shapes", false)) own_->updateMemoryShapes(input_shapes_);
-  Shapes ignored;
-  Shapes internals;
-  own_->getMemoryShapes(input_shapes_, layer.connected_outputs, ignored, internals);
-  for (const cv::dnn::MatShape& shape : internals) internals_.emplace_back(shape, CV_32F, cv::Scalar(0));
+TensorInfo info_of(const cv::Mat& constant) { return {shape_of(constant), constant.depth(), constant}; }
+
+void CpuLayer::refuse(const std::string& cause, int code) const {
+  CV_Error(static_cast<cv::Error::Code>(code), description_ + " cannot take " + describe(inputs_) + ": " + cause);
 }
 
-void CpuLayer::run(const std::vector<float*>& inputs, const std::vector<float*>& outputs) {
-  const std::vector<cv::Mat> given = wrap(input_shapes_, inputs);
-  std::vector<cv::Mat> results = wrap(output_shapes_, outputs);
-  if (!std::exchange(finalized_, true)) own_->finalize(cv::InputArrayOfArrays(given), cv::OutputArrayOfArrays(results));
-  // DetectionModel sets this on the Net's instance.
-  const auto* live_region = dynamic_cast<const cv::dnn::RegionLayer*>(live_.get());
+template <class Body>
+auto CpuLayer::naming_the_layer(const Body& body) {
+  try {
+    return body();
+  } catch (const cv::Exception& error) {
+    refuse(error.err, error.code);
+  }
+}
+
+CpuLayer::CpuLayer(const CapturedLayer& layer, std::vector<TensorInfo> inputs)
+    : description_("layer \"" + layer.name + "\" (" + layer.type + ")"),
+      output_count_(layer.connected_outputs),
+      inputs_(std::move(inputs)) {
+  cv::dnn::LayerParams params = layer.params;
+  own_ = cv::dnn::LayerFactory::createLayerInstance(layer.type, params);
+  if (!own_) CV_Error(cv::Error::StsError, "layer type \"" + layer.type + "\" is no longer registered");
+  own_->blobs = layer.blobs;
+  const auto* live_region = dynamic_cast<const cv::dnn::RegionLayer*>(layer.live.get());
   auto* own_region = dynamic_cast<cv::dnn::RegionLayer*>(own_.get());
   if (live_region != nullptr && own_region != nullptr) own_region->nmsThreshold = live_region->nmsThreshold;
-  own_->forward(given, results, internals_);
+  for (const TensorInfo& input : inputs_) seen_inputs_.push_back(input.shape);
 
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    reshaped_[i].release();
-    const cv::Mat& result = results.at(i);
-    if (result.ptr<float>() == outputs[i]) continue;
-    if (static_cast<std::int64_t>(result.total()) == csl::element_count(to_dims(output_shapes_[i]))) {
-      result.convertTo(cv::Mat(shape_of(result), CV_32F, outputs[i]), CV_32F);
-    } else if (may_reshape_) {
-      reshaped_[i] = result;
-    } else {
-      CV_Error(cv::Error::StsNotImplemented,
-               "layer \"" + live_->name + "\" changes its output's shape while it runs, and another layer reads it");
+  naming_the_layer([&] {
+#if DNNCUDA_OPENCV >= 500
+    if (!layer.live) {
+      declare_operands(*own_, operands_.emplace(), inputs_, output_count_);
+      ask_for_blocks(*own_, seen_inputs_, output_count_);
+      if (own_->dynamicOutputShapes()) return;
+    }
+#endif
+    if (params.get<bool>("has_dynamic_shapes", false)) own_->updateMemoryShapes(seen_inputs_);
+    describe_outputs();
+  });
+}
+
+void CpuLayer::describe_outputs() {
+  own_->getMemoryShapes(seen_inputs_, output_count_, seen_outputs_, internal_shapes_);
+  std::vector<int> depths(seen_outputs_.size(), CV_32F);
+  internal_depths_.assign(internal_shapes_.size(), CV_32F);
+#if DNNCUDA_OPENCV >= 500
+  std::vector<int> given;
+  for (const TensorInfo& input : inputs_) given.push_back(input.depth);
+  depths.clear();
+  internal_depths_.clear();
+  own_->getTypes(given, static_cast<int>(seen_outputs_.size()), static_cast<int>(internal_shapes_.size()), depths,
+                 internal_depths_);
+  internal_depths_.resize(internal_shapes_.size(), CV_32F);
+#endif
+  std::vector<TensorInfo>& outputs = outputs_.emplace();
+  for (const MatShape& shape : seen_outputs_) {
+    outputs.push_back({plain(shape), depths.at(outputs.size())});
+    const int least = operands_ ? 0 : 1;  // Only the graph engine has empty tensors.
+    if (std::any_of(shape.begin(), shape.end(), [&](int size) { return size < least; })) {
+      CV_Error(cv::Error::StsBadSize, "its output would be " + describe({outputs.back()}));
     }
   }
+}
+
+std::vector<cv::Mat> CpuLayer::run(const std::vector<cv::Mat>& inputs) {
+  return naming_the_layer([&] { return forward(inputs); });
+}
+
+std::vector<cv::Mat> CpuLayer::forward(std::vector<cv::Mat> inputs) {
+#if DNNCUDA_OPENCV >= 500
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (is_blocked(seen_inputs_.at(i))) inputs[i] = with_other_layout(inputs[i]);
+  }
+#endif
+  std::vector<cv::Mat> results(outputs_ ? outputs_->size() : output_count_);
+  for (std::size_t i = 0; outputs_ && i < results.size(); ++i)
+    results[i].create(seen_outputs_[i], (*outputs_)[i].depth);
+  if (!std::exchange(finalized_, true)) {
+    for (const MatShape& shape : internal_shapes_) {
+      internals_.emplace_back(shape, internal_depths_.at(internals_.size()), cv::Scalar(0));
+    }
+    own_->finalize(cv::InputArrayOfArrays(inputs), cv::OutputArrayOfArrays(results));
+  }
+  own_->forward(inputs, results, internals_);
+#if DNNCUDA_OPENCV >= 500
+  for (cv::Mat& result : results) {
+    if (is_blocked(result.shape())) result = with_other_layout(result);
+  }
+#endif
+  return results;
 }
 
 }  // namespace dnncuda::dnn

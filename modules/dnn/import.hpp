@@ -1,14 +1,12 @@
-// From a captured Net to the engine's graph, for one set of input shapes and wanted outputs.
+// From a captured Net to the engine's graph, for one set of inputs and wanted outputs.
 #pragma once
 
 #include <cstdint>
-#include <map>
-#include <memory>
 #include <string>
 #include <vector>
 
 #include "modules/dnn/capture.hpp"
-#include "modules/dnn/cpu_layer.hpp"
+#include "modules/dnn/delivery.hpp"
 #include "modules/engine/plan.hpp"
 
 namespace dnncuda::dnn {
@@ -27,23 +25,18 @@ struct Placement {
   std::string note;  ///< Why it is on the CPU, or what it was fused into.
 };
 
-/// An output that a layer on the CPU writes.
-struct HostOutput {
-  std::shared_ptr<CpuLayer> layer;
-  int output;
-};
-
 struct PlannedNet {
   engine::Plan plan;
-  std::vector<Placement> placements;               ///< Of the layers that the outputs depend on.
-  std::map<std::size_t, HostOutput> host_outputs;  ///< By index among the outputs.
+  Delivery delivery;
+  std::vector<Placement> placements;  ///< Of the layers that the outputs depend on.
 };
 
-/// `shapes` comes from CapturedNet::infer_shapes. Needs no GPU.
-PlannedNet plan_net(const CapturedNet& net, const std::vector<Shapes>& shapes, const std::vector<Pin>& outputs,
-                    csl::DataType target);
+/// For each input, whether its values decide the shape of some tensor, as a Resize's scales do.
+/// A plan keeps such a Net on the GPU only if it is told those values.
+std::vector<bool> inputs_that_decide_shapes(const CapturedNet& net);
 
-/// Why no part of the Net can run on the GPU, or empty.
-std::string whole_net_obstacle(const cv::dnn::Net& net);
+/// Needs no GPU. Throws NeedsCpu, or cv::Exception with the name of the layer that refuses its inputs.
+PlannedNet plan_net(const CapturedNet& net, const std::vector<TensorInfo>& inputs, const std::vector<Wanted>& wanted,
+                    const engine::PlanOptions& options);
 
 }  // namespace dnncuda::dnn

@@ -1,6 +1,11 @@
 #include "modules/dnn/mats.hpp"
 
+#include <algorithm>
+#include <cmath>
 #include <utility>
+
+#include "modules/dnn/capture.hpp"
+#include "modules/dnn/version.hpp"
 
 namespace dnncuda::dnn {
 namespace {
@@ -36,6 +41,62 @@ cv::Mat dense_floats(const cv::Mat& mat) {
 
 }  // namespace
 
+cv::dnn::MatShape to_shape(const csl::Dims& dims) {
+#if DNNCUDA_OPENCV >= 500
+  if (dims.empty()) return cv::MatShape::scalar();
+#endif
+  return cv::dnn::MatShape(std::vector<int>(dims.begin(), dims.end()));
+}
+
+cv::dnn::MatShape shape_of(const cv::Mat& mat) {
+#if DNNCUDA_OPENCV >= 500
+  return mat.empty() ? mat.shape() : to_shape(to_dims(mat.shape()));  // Without its note on the layout.
+#else
+  return {mat.size.p, mat.size.p + mat.dims};
+#endif
+}
+
+bool is_integer(int depth) {
+#if DNNCUDA_OPENCV >= 500
+  if (depth == CV_16BF) return false;
+#endif
+  return depth != CV_32F && depth != CV_64F && depth != CV_16F;
+}
+
+bool is_boolean([[maybe_unused]] int depth) {
+#if DNNCUDA_OPENCV >= 500
+  return depth == CV_Bool;
+#else
+  return false;
+#endif
+}
+
+bool is_wide_signed(int depth) {
+#if DNNCUDA_OPENCV >= 500
+  if (depth == CV_64S) return true;
+#endif
+  return depth == CV_32S;
+}
+
+bool fits_floats(const cv::Mat& mat) {
+  if (mat.depth() == CV_64F) return false;
+  if (!is_integer(mat.depth()) || mat.elemSize1() < 4 || mat.empty()) return true;
+  const std::vector<float> values = to_floats(mat);
+  return std::all_of(values.begin(), values.end(), [](float value) { return std::abs(value) < csl::nn::kWholeLimit; });
+}
+
+cv::Mat from_floats(const cv::Mat& floats, int depth) {
+  if (depth == CV_32F) return floats;
+  const auto* values = floats.ptr<float>();
+  if (is_integer(depth) &&
+      std::any_of(values, values + floats.total(), [](float value) { return std::isnan(value); })) {
+    throw NeedsCpu("one of its integers is beyond 2^24, or an index is out of range");
+  }
+  cv::Mat typed;
+  floats.convertTo(typed, depth);
+  return typed;
+}
+
 layers::Constant to_constant(const cv::Mat& mat, const csl::Dims& shape) {
   if (static_cast<std::int64_t>(mat.total()) * mat.channels() != csl::element_count(shape)) {
     throw csl::BadParamError("weights of " + csl::to_string(to_dims(shape_of(mat))) + " do not fill " +
@@ -50,12 +111,12 @@ std::vector<float> to_floats(const cv::Mat& mat) {
   return {floats.ptr<float>(), floats.ptr<float>() + floats.total() * floats.channels()};
 }
 
-cv::Mat mat_owning(const cv::dnn::MatShape& shape, std::shared_ptr<void> memory) {
-  cv::Mat mat(shape, CV_32F, memory.get());
+cv::Mat mat_owning(const cv::dnn::MatShape& shape, std::shared_ptr<void> memory, int type) {
+  cv::Mat mat(shape, type, memory.get());
   auto owner = std::make_unique<std::shared_ptr<void>>(std::move(memory));
   mat.u = new cv::UMatData(allocator());
   mat.u->data = mat.u->origdata = mat.data;
-  mat.u->size = mat.total() * sizeof(float);
+  mat.u->size = mat.total() * mat.elemSize();
   mat.u->userdata = owner.release();
   mat.u->refcount = 1;
   return mat;

@@ -6,6 +6,8 @@
 #include <mutex>
 #include <stdexcept>
 
+#include "modules/dnn/mats.hpp"
+
 namespace dnncuda::dnn {
 namespace {
 
@@ -16,6 +18,9 @@ GetLayerData get_layer_data() {
       reinterpret_cast<GetLayerData>(dlsym(RTLD_DEFAULT, mangled_name("K", "3Net4Impl12getLayerDataEi").c_str()));
   return function;
 }
+
+/// On OpenCV 5's graph engine, getLayer(0) is another layer.
+cv::Ptr<cv::dnn::Layer> input_layer(const cv::dnn::Net& net) { return net.getLayer(cv::dnn::DictValue(0)); }
 
 void assume(bool holds, const char* assumption) {
   if (holds) return;
@@ -29,7 +34,7 @@ void probe() {
 
   cv::dnn::Net net;
   net.setInputsNames({"first", "second"});
-  net.setInputShape("second", {1, 2, 3, 4});
+  net.setInputShape("second", to_shape({1, 2, 3, 4}));
   cv::dnn::LayerParams params;
   params.set("negative_slope", 0.25);
   const int id = net.addLayer("probe", "ReLU", params);
@@ -63,8 +68,21 @@ const LayerRecord& layer_record(const cv::dnn::Net& net, int id) {
 }
 
 const InputRecord& input_record(const cv::dnn::Net& net) {
-  return *reinterpret_cast<const InputRecord*>(reinterpret_cast<const char*>(net.getLayer(0).get()) +
+  return *reinterpret_cast<const InputRecord*>(reinterpret_cast<const char*>(input_layer(net).get()) +
                                                sizeof(cv::dnn::Layer));
+}
+
+void* attachment(const cv::dnn::Net& net, Attachment which) {
+  const std::vector<cv::Mat>& blobs = input_layer(net)->blobs;
+  const auto slot = static_cast<std::size_t>(which);
+  return slot < blobs.size() && blobs[slot].u != nullptr && blobs[slot].u->userdata != nullptr ? blobs[slot].data
+                                                                                               : nullptr;
+}
+
+void attach(const cv::dnn::Net& net, Attachment which, std::shared_ptr<void> object) {
+  std::vector<cv::Mat>& blobs = input_layer(net)->blobs;
+  blobs.resize(std::max(blobs.size(), static_cast<std::size_t>(which) + 1));
+  blobs[static_cast<std::size_t>(which)] = mat_owning(to_shape({1, 1}), std::move(object));
 }
 
 void check_private_abi() {

@@ -1,9 +1,14 @@
 // Everything that the plugin assumes of OpenCV beyond its public headers.
 #pragma once
 
+#include <cstdint>
+#include <memory>
 #include <opencv2/dnn.hpp>
 #include <string>
+#include <utility>
 #include <vector>
+
+#include "modules/dnn/version.hpp"
 
 namespace dnncuda::dnn {
 
@@ -13,6 +18,7 @@ struct Pin {
   int output;
 
   friend bool operator==(Pin a, Pin b) { return a.layer == b.layer && a.output == b.output; }
+  friend bool operator<(Pin a, Pin b) { return std::pair(a.layer, a.output) < std::pair(b.layer, b.output); }
 };
 
 /// The first members of OpenCV's private LayerData.
@@ -37,6 +43,13 @@ struct InputRecord {
 /// Both live as long as the Net. Call them only once check_private_abi() has passed.
 const LayerRecord& layer_record(const cv::dnn::Net& net, int id);
 const InputRecord& input_record(const cv::dnn::Net& net);
+
+/// What the plugin hangs on a Net's input layer, so that copies of the Net share it and it dies with the last of them.
+enum class Attachment : std::uint8_t { State, Snapshot };
+
+/// Null if there is none.
+void* attachment(const cv::dnn::Net& net, Attachment which);
+void attach(const cv::dnn::Net& net, Attachment which, std::shared_ptr<void> object);
 
 /// Holds the assumptions against the public API on a tiny Net, once. Throws, naming the one that fails.
 void check_private_abi();

@@ -1,4 +1,4 @@
-add_library(dnncuda_engine STATIC concat_views.cpp fuse.cpp graph.cpp layout.cpp plan.cpp)
+add_library(dnncuda_engine STATIC concat_views.cpp fuse.cpp graph.cpp layout.cpp plan.cpp precision.cpp)
 target_link_libraries(dnncuda_engine PUBLIC dnncuda_layers)
 
 add_library(dnncuda_gpu MODULE cuda_backend.cpp cuda_executor.cpp tuner.cpp)

@@ -18,6 +18,11 @@ class Executor {
   virtual void run(const std::vector<const float*>& inputs, const std::vector<float*>& outputs) = 0;
   /// Computes again from the inputs of the last run, with no transfer of them or of the outputs.
   virtual void replay() = 0;
+  /// How long each node of the plan took in the last run, in seconds. The sum is measured in every run, and the shares
+  /// on the first call, which runs the kernels once more.
+  virtual std::vector<double> node_seconds() = 0;
+  /// Of the GPU's memory, weights aside.
+  virtual std::size_t private_bytes() const = 0;
 };
 
 /// One Net's hold on a device. It outlives its executors, and one thread uses them at a time.

@@ -1,16 +1,13 @@
-#include <algorithm>
+#include <list>
 
 #include "modules/engine/passes.hpp"
 
 namespace dnncuda::engine {
 namespace {
 
-/// Kernels and libraries count on this alignment of every tensor.
-constexpr int kAlignment = 16;
-
 class ConcatPass {
  public:
-  explicit ConcatPass(Graph& graph) : graph_(graph), uses_(uses_of(graph)) {}
+  explicit ConcatPass(Graph& graph) : graph_(graph), uses_(uses_of(graph)), pinned_(graph.values.size()) {}
 
   /// Last to first, so that a concatenation has its own place before its inputs get theirs.
   void run() {
@@ -21,23 +18,28 @@ class ConcatPass {
   }
 
  private:
-  /// Makes a value a view, if its writer and all its readers can work with that.
+  /// Makes a value a view, if its writer and all who read it, or views of it, can work with that.
   bool try_view(ValueId id, ValueId parent, std::int64_t offset, const Dims& strides) {
-    Value& value = graph_.values[id];
-    const Uses& uses = uses_[id];
-    const TensorDescriptor view(value.shape(), strides);
-    const auto admits = [&](Uses::Reader reader) {
-      return graph_.nodes[reader.node].op->input_needs(reader.input).admits(view);
-    };
-    if (uses.writer == kNone || uses.is_output || value.parent != kNone || value.type != graph_.values[parent].type ||
-        offset * csl::size_of(value.type) % kAlignment != 0 ||
-        !graph_.nodes[uses.writer].op->output_needs().admits(view) ||
-        !std::all_of(uses.readers.begin(), uses.readers.end(), admits)) {
-      return false;
+    Value moved = graph_.values[id];
+    const int writer = uses_[id].writer;
+    if (writer == kNone || moved.parent != kNone || moved.type != graph_.values[parent].type) return false;
+    moved.become_view(parent, graph_.values[parent], {{moved.shape(), strides}, offset});
+    if (!moved.aligned || !moved.suits(graph_.nodes[writer].op->output_needs())) return false;
+
+    std::list<std::pair<ValueId, Value>> changes{{id, moved}};  // It grows while it is walked.
+    for (const auto& [changed, value] : changes) {
+      if (uses_[changed].is_output || pinned_[changed]) return false;
+      for (const Uses::Reader reader : uses_[changed].readers) {
+        const Node& node = graph_.nodes[reader.node];
+        if (!value.suits(node.op->input_needs(reader.input))) return false;
+        if (!node.op->is_view()) continue;
+        const std::optional<layers::Alias> alias = node.op->alias(value.descriptor);
+        if (!alias) return false;
+        changes.emplace_back(node.outputs[0], graph_.values[node.outputs[0]])
+            .second.become_view(changed, value, *alias);
+      }
     }
-    value.descriptor = view;
-    value.parent = parent;
-    value.offset = offset;
+    for (const auto& [changed, value] : changes) graph_.values[changed] = value;
     return true;
   }
 
@@ -67,11 +69,14 @@ class ConcatPass {
       }
       offset += part.shape()[axis] * strides[axis];
     }
-    return try_view(concat.outputs[0], first.parent, first.offset, strides);
+    if (!try_view(concat.outputs[0], first.parent, first.offset, strides)) return false;
+    pinned_[first.parent] = true;
+    return true;
   }
 
   Graph& graph_;
   std::vector<Uses> uses_;
+  std::vector<bool> pinned_;  ///< Values whose strides a covering concatenation counts on.
 };
 
 }  // namespace

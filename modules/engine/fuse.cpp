@@ -73,7 +73,8 @@ void fuse(Graph& graph) {
       const Uses& link = uses[next.inputs[through]];
       if (link.writer == kNone || !link.has_single_reader()) continue;
       Node& node = graph.nodes[link.writer];
-      if (node.outputs.size() == 1 && node.op->absorb(*epilogue)) {
+      if (next.op->widens() && node.op->precision() == layers::Precision::OfTarget) continue;
+      if (node.outputs.size() == 1 && !graph.values[node.outputs[0]].exact && node.op->absorb(*epilogue)) {
         merge(node, next, through);
         break;
       }

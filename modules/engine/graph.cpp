@@ -2,6 +2,26 @@
 
 namespace dnncuda::engine {
 
+bool Value::suits(layers::Needs needs) const {
+  if (needs.strides == layers::Strides::Any) return true;
+  if (!aligned || !needs.admits(descriptor)) return false;
+  if (descriptor.is_dense(Layout::RowMajor) || descriptor.is_dense(Layout::ChannelsLast)) return true;
+  // Rows that start off a vector boundary would slow a library by more than a copy costs.
+  for (int axis = 0; axis < descriptor.rank(); ++axis) {
+    const std::int64_t stride = descriptor.strides()[axis];
+    if (shape()[axis] > 1 && stride != 1 && stride * csl::size_of(type) % kAlignment != 0) return false;
+  }
+  return true;
+}
+
+void Value::become_view(ValueId id, const Value& of, const layers::Alias& alias) {
+  descriptor = alias.descriptor;
+  type = of.type;
+  parent = id;
+  offset = alias.offset;
+  aligned = of.aligned && offset * csl::size_of(type) % kAlignment == 0;
+}
+
 ValueId Graph::add_value(Value value) {
   values.push_back(std::move(value));
   return static_cast<ValueId>(values.size()) - 1;

@@ -17,6 +17,8 @@ using csl::TensorDescriptor;
 
 using ValueId = int;
 constexpr int kNone = -1;
+/// In bytes. Only nodes that take any strides also take tensors that start elsewhere.
+constexpr int kAlignment = 16;
 
 /// A tensor. It is dense, row-major float until the layout pass has run.
 struct Value {
@@ -26,8 +28,14 @@ struct Value {
   /// If set, the value has no memory of its own and starts `offset` elements into this one.
   ValueId parent = kNone;
   std::int64_t offset = 0;
+  bool aligned = true;  ///< Whether it starts on a boundary of kAlignment.
+  bool exact = false;   ///< Set by the importer for integers, which must not pass through a half.
 
   const Dims& shape() const { return descriptor.shape(); }
+  /// Whether a node with these needs can work with the value where it lies. Types are not looked at.
+  bool suits(layers::Needs needs) const;
+  /// Makes this a view into the value `of`, whose id is `id`.
+  void become_view(ValueId id, const Value& of, const layers::Alias& alias);
 };
 
 struct Node {

@@ -9,7 +9,7 @@
 namespace dnncuda::engine {
 namespace {
 
-constexpr std::size_t kAlignment = 256;
+constexpr std::size_t kGrain = 256;
 
 /// Hands out the smallest hole that fits, and grows at its end if none does.
 class Arena {
@@ -54,7 +54,7 @@ class Arena {
 
 std::size_t bytes_of(const Value& value) {
   const std::size_t bytes = value.descriptor.extent() * csl::size_of(value.type);
-  return (bytes / kAlignment + (bytes % kAlignment != 0 || bytes == 0 ? 1 : 0)) * kAlignment;
+  return (bytes / kGrain + (bytes % kGrain != 0 || bytes == 0 ? 1 : 0)) * kGrain;
 }
 
 struct Home {
@@ -92,19 +92,15 @@ void place_values(Plan& plan) {
     for (const ValueId id : graph.nodes[step].outputs) use(id, step);
   }
   for (const ValueId id : graph.outputs) use(id, end);
-  for (const auto& [id, lifetime] : lifetimes) {
-    if (graph.values[id].constant) plan.constants.push_back(id);
-  }
-  for (const auto* lasting : {&graph.inputs, &std::as_const(plan.constants)}) {
-    for (const ValueId id : *lasting) {
-      use(id, 0);
-      use(id, end);
-    }
+  for (const ValueId id : graph.inputs) {
+    use(id, 0);
+    use(id, end);
   }
 
   std::vector<std::vector<ValueId>> born(end + 1);
   std::vector<std::vector<ValueId>> dying(end + 1);
   for (const auto& [id, lifetime] : lifetimes) {
+    if (graph.values[id].constant) continue;
     born[lifetime.first].push_back(id);
     dying[lifetime.second].push_back(id);
   }
@@ -114,19 +110,23 @@ void place_values(Plan& plan) {
     for (const ValueId id : born[step]) starts[id] = arena.take(bytes_of(graph.values[id]));
     for (const ValueId id : dying[step]) arena.give_back(starts[id], bytes_of(graph.values[id]));
   }
-  for (const Home& home : homes) plan.offsets.push_back(starts[home.owner] + home.offset);
+  for (const Home& home : homes) {
+    plan.places.push_back({starts[home.owner] + home.offset, graph.values[home.owner].constant ? home.owner : kNone});
+  }
   plan.arena_bytes = arena.size();
 }
 
 }  // namespace
 
-Plan make_plan(Graph graph, DataType target) {
+Plan make_plan(Graph graph, const PlanOptions& options) {
   prune(graph);
-  recognize_swish(graph);
-  fuse(graph);
-  assign_layouts(graph, target);
+  if (options.fusion) {
+    recognize_swish(graph);
+    fuse(graph);
+  }
+  assign_layouts(graph, choose_types(graph, options.target));
   alias_concats(graph);
-  Plan plan{std::move(graph), {}, {}};
+  Plan plan{std::move(graph)};
   place_values(plan);
   return plan;
 }

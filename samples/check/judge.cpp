@@ -4,44 +4,125 @@
 #include <array>
 #include <chrono>
 #include <cmath>
+#include <map>
+#include <opencv2/dnn/all_layers.hpp>
+#include <set>
+#include <tuple>
 
 #include "modules/dnn/cpu_layer.hpp"
+#include "modules/dnn/graph_engine.hpp"
 #include "modules/dnn/mats.hpp"
+#include "modules/dnn/net_inputs.hpp"
 
 namespace dnncuda::check {
 namespace {
 
+/// One output of the Net, and how it is judged.
 struct Judged {
-  std::vector<cv::String> names;
-  /// For each of the first names, the softmax that follows it, or 0. Those softmaxes end the names.
-  std::vector<int> softmaxes;
+  cv::String name;
+  const dnn::CapturedLayer* last = nullptr;  ///< Set if its inputs are judged in its place.
+  std::vector<cv::String> inputs = {};       ///< Their names.
+  int axis = 0;
+  std::vector<int> parts = {};  ///< If it is a concatenation: their sizes along the axis.
 };
 
-Judged judged_outputs(const cv::dnn::Net& net, const dnn::CapturedNet& captured) {
-  Judged judged;
-  std::vector<cv::String> finals;
-  for (const cv::String& name : net.getUnconnectedOutLayersNames()) {
-    int id = net.getLayerId(name);
-    const auto layer = [&]() -> const dnn::CapturedLayer& { return captured.layers()[id]; };
-    const auto follows_a_layer = [&] {
-      return layer().inputs.size() == 1 && layer().inputs[0].layer > 0 && layer().inputs[0].output == 0;
-    };
-    while (layer().record->type == "Identity" && follows_a_layer()) id = layer().inputs[0].layer;
-    const bool has_logits = cv::toLowerCase(layer().record->type) == "softmax" && follows_a_layer();
-    judged.names.push_back(has_logits ? captured.layers()[layer().inputs[0].layer].record->name : name);
-    judged.softmaxes.push_back(has_logits ? id : 0);
-    if (has_logits) finals.push_back(name);
+std::vector<dnn::TensorInfo> inputs_of(const cv::dnn::Net& net, const dnn::Shapes& shapes) {
+  std::vector<dnn::TensorInfo> inputs;
+  for (const cv::dnn::MatShape& shape : shapes) {
+    const int declared = dnn::net_input(net, inputs.size()).declared_depth;
+    inputs.push_back({shape, declared < 0 ? CV_32F : declared});
   }
-  judged.names.insert(judged.names.end(), finals.begin(), finals.end());
+  return inputs;
+}
+
+/// Empty if no name in a forward stands for it.
+cv::String name_of(const dnn::Model& model, dnn::Pin pin) {
+  if (pin.layer <= 0) return {};
+  for (const auto& [name, tensor] : model.tensors) {
+    if (tensor == pin) return name;
+  }
+  return pin.output == 0 ? model.layers[pin.layer].name : "";
+}
+
+Judged how_to_judge(const cv::dnn::Net& net, const dnn::CapturedNet& captured, const cv::String& name,
+                    const dnn::Shapes& shapes) {
+  const dnn::Model& model = captured.model();
+  Judged judged{name};
+  if (!model.obstacle.empty()) return judged;
+  dnn::Pin pin = captured.pin_named(net, name);
+  while (pin.layer > 0 && model.layers[pin.layer].type == "Identity" && !dnn::has_graph(net)) {
+    pin = model.layers[pin.layer].inputs.at(0);
+  }
+  if (pin.layer <= 0) return judged;
+  const dnn::CapturedLayer& last = model.layers[pin.layer];
+  const std::string type = cv::toLowerCase(last.type);
+  const auto reads_it = [&](const dnn::CapturedLayer& layer) {
+    return std::find(layer.inputs.begin(), layer.inputs.end(), pin) != layer.inputs.end();
+  };
+  if (type == "concat" || type == "concat2") {
+    for (const dnn::Pin part : last.inputs) {
+      const dnn::Delivery delivery = dnn::plan_net(captured, inputs_of(net, shapes), {{part}}, {}).delivery;
+      if (delivery.downloads.size() != 1 || !delivery.late_layers.empty()) return {name};
+      const cv::dnn::MatShape& shape = delivery.downloads[0].info.shape;
+      const auto rank = static_cast<int>(shape.size());
+      judged.axis = (last.params.get<int>("axis", 1) + rank) % rank;
+      judged.parts.push_back(shape[judged.axis]);
+    }
+  } else if (!last.live && std::any_of(model.layers.begin(), model.layers.end(), reads_it)) {
+    return judged;  // See run_on_cpu().
+  } else if (type == "softmax" || (last.live && (type == "region" || type == "detectionoutput" || type == "arg"))) {
+    for (const dnn::Pin input : last.inputs) {
+      if (judged.inputs.emplace_back(name_of(model, input)).empty() && input.layer != 0) return {name};
+    }
+    if (!judged.inputs.at(0).empty()) judged.last = &last;
+  }
   return judged;
 }
 
-Blobs run(cv::dnn::Net& net, const Blobs& inputs, const std::vector<cv::String>& names) {
+/// The tensors of these names, by name. An empty name is left out.
+std::map<cv::String, cv::Mat> run(cv::dnn::Net& net, const Blobs& inputs, std::set<cv::String> wanted) {
+  wanted.erase("");
+  const std::vector<cv::String> names(wanted.begin(), wanted.end());
   set_inputs(net, inputs);
   Blobs outputs;
   net.forward(outputs, names);
-  for (cv::Mat& output : outputs) output = output.clone();
-  return outputs;
+  std::map<cv::String, cv::Mat> results;
+  for (std::size_t i = 0; i < names.size(); ++i) outputs[i].convertTo(results[names[i]], CV_32F);
+  return results;
+}
+
+/// The graph engine gives no tensor but its outputs reliably. So its last softmaxes make way for a moment.
+std::map<cv::String, cv::Mat> run_on_cpu(cv::dnn::Net& net, const Blobs& inputs, const std::vector<Judged>& outputs) {
+  std::set<cv::String> names;
+  for (const Judged& output : outputs) {
+    names.insert(output.name);
+    if (output.last != nullptr && !dnn::has_graph(net)) names.insert(output.inputs.begin(), output.inputs.end());
+  }
+#if DNNCUDA_OPENCV >= 500
+  if (const cv::Ptr<cv::dnn::Graph> graph = net.getMainGraph()) {
+    const std::vector<cv::Ptr<cv::dnn::Layer>> whole = graph->prog();
+    std::vector<cv::Ptr<cv::dnn::Layer>> program = whole;
+    for (cv::Ptr<cv::dnn::Layer>& layer : program) {
+      const auto softmax = layer.dynamicCast<cv::dnn::SoftmaxLayer>();
+      const auto ends_in_it = [&](const Judged& output) { return output.name == net.argName(softmax->outputs.at(0)); };
+      const auto output = softmax ? std::find_if(outputs.begin(), outputs.end(), ends_in_it) : outputs.end();
+      if (output == outputs.end() || output->last == nullptr) continue;
+      cv::dnn::LayerParams params;
+      params.set("scale", softmax->scale);
+      layer = cv::dnn::PowerLayer::create(params);
+      std::tie(layer->inputs, layer->outputs, layer->netimpl) =
+          std::tie(softmax->inputs, softmax->outputs, softmax->netimpl);
+    }
+    graph->setProg(program);
+    std::map<cv::String, cv::Mat> results = run(net, inputs, names);
+    graph->setProg(whole);
+    for (const Judged& output : outputs) {
+      if (output.last != nullptr) results[output.inputs[0]] = results[output.name];
+    }
+    return results;
+  }
+#endif
+  return run(net, inputs, names);
 }
 
 /// Where the CPU's result is not finite, as when its log-softmax underflows, there is nothing to compare.
@@ -61,47 +142,80 @@ double ratio(double error, double scale) {
 }
 
 double output_error(const cv::Mat& gpu, const cv::Mat& cpu, const cv::Mat& other, int batch) {
-  if (gpu.size != cpu.size) return HUGE_VAL;
-  const int images = cpu.size[0] == batch ? batch : 1;
+  if (dnn::shape_of(gpu) != dnn::shape_of(cpu)) return HUGE_VAL;
+  const int images = cpu.dims > 0 && cpu.size[0] == batch ? batch : 1;
   const std::size_t count = cpu.total() / images;
   double worst = 0;
   for (int image = 0; image < images; ++image) {
     const float* own = cpu.ptr<float>() + image * count;
-    double scale = other.size == cpu.size ? distance(other.ptr<float>() + image * count, own, count) : 0;
+    double scale = other.total() == cpu.total() ? distance(other.ptr<float>() + image * count, own, count) : 0;
     if (!std::isfinite(scale) || scale == 0) scale = norm_of(own, count);  // It does not react to the input.
     worst = std::max(worst, ratio(distance(gpu.ptr<float>() + image * count, own, count), scale));
   }
   return worst;
 }
 
-/// The final softmax is held against the CPU's softmax of the GPU's own logits.
-double softmax_error(const dnn::CapturedLayer& softmax, cv::Mat logits, const cv::Mat& result) {
-  const dnn::Shapes shape{dnn::shape_of(logits)};
-  cv::Mat expected(shape[0], CV_32F);
-  dnn::CpuLayer(softmax, shape, shape).run({logits.ptr<float>()}, {expected.ptr<float>()});
-  return output_error(result, expected, {}, 1);
+using Tensors = std::map<cv::String, cv::Mat>;
+
+double error_of_parts(const Judged& output, const cv::Mat& gpu, const cv::Mat& cpu, const cv::Mat& other, int batch) {
+  if (output.parts.empty() || dnn::shape_of(gpu) != dnn::shape_of(cpu)) return output_error(gpu, cpu, other, batch);
+  std::vector<cv::Range> ranges(cpu.dims, cv::Range::all());
+  ranges[output.axis].end = 0;
+  double worst = 0;
+  for (const int size : output.parts) {
+    ranges[output.axis] = {ranges[output.axis].end, ranges[output.axis].end + size};
+    worst = std::max(worst, output_error(gpu(ranges).clone(), cpu(ranges).clone(), other(ranges).clone(), batch));
+  }
+  return worst;
+}
+
+double error_through_inputs(const Judged& output, const Tensors& gpu, const Tensors& cpu, const Tensors& other,
+                            const Blobs& net_inputs) {
+  double worst = 0;
+  Blobs given;
+  std::vector<dnn::TensorInfo> infos;
+  for (const cv::String& name : output.inputs) {
+    const dnn::Pin pin = output.last->inputs[given.size()];
+    given.push_back(name.empty() ? net_inputs.at(pin.output) : gpu.at(name));
+    infos.push_back({dnn::shape_of(given.back())});
+    if (!name.empty())
+      worst = std::max(worst, output_error(gpu.at(name), cpu.at(name), other.at(name), net_inputs[0].size[0]));
+  }
+  cv::Mat expected;
+  dnn::CpuLayer(*output.last, infos).run(given).at(0).convertTo(expected, CV_32F);
+  return std::max(worst, output_error(gpu.at(output.name), expected, {}, 1));
 }
 
 }  // namespace
 
 double network_error(cv::dnn::Net& gpu, cv::dnn::Net& cpu, const Blobs& first, const Blobs& second) {
   const dnn::CapturedNet captured(cpu);
-  const Judged judged = judged_outputs(cpu, captured);
-  const std::array<Blobs, 2> expected{run(cpu, first, judged.names), run(cpu, second, judged.names)};
+  dnn::Shapes shapes;
+  for (const cv::Mat& blob : first) shapes.push_back(dnn::shape_of(blob));
+  std::vector<Judged> outputs;
+  std::set<cv::String> names;
+  for (const cv::String& name : cpu.getUnconnectedOutLayersNames()) {
+    const Judged& output = outputs.emplace_back(how_to_judge(cpu, captured, name, shapes));
+    names.insert(name);
+    if (output.last != nullptr) names.insert(output.inputs.begin(), output.inputs.end());
+  }
+  const std::array<Tensors, 2> expected{run_on_cpu(cpu, first, outputs), run_on_cpu(cpu, second, outputs)};
   double worst = 0;
   for (const int turn : {0, 1}) {
-    const Blobs actual = run(gpu, turn == 0 ? first : second, judged.names);
-    std::size_t next_final = judged.softmaxes.size();
-    for (std::size_t i = 0; i < judged.softmaxes.size(); ++i) {
-      worst = std::max(worst, output_error(actual[i], expected[turn][i], expected[1 - turn][i], first[0].size[0]));
-      if (judged.softmaxes[i] == 0) continue;
-      worst = std::max(worst, softmax_error(captured.layers()[judged.softmaxes[i]], actual[i], actual[next_final++]));
+    const Blobs& inputs = turn == 0 ? first : second;
+    const Tensors actual = run(gpu, inputs, names);
+    for (const Judged& output : outputs) {
+      const cv::String& name = output.name;
+      worst = std::max(worst, output.last != nullptr
+                                  ? error_through_inputs(output, actual, expected[turn], expected[1 - turn], inputs)
+                                  : error_of_parts(output, actual.at(name), expected[turn].at(name),
+                                                   expected[1 - turn].at(name), first[0].size[0]));
     }
   }
   return worst;
 }
 
-cv::Mat synthetic_blob(const cv::dnn::MatShape& shape, int seed) {
+cv::Mat synthetic_blob(const std::vector<int>& shape, int seed) {
   cv::RNG random(0x9e3779b97f4a7c15ULL * static_cast<unsigned>(seed + 1));
   cv::Mat blob(shape, CV_32F);
   const int width = shape.back();
@@ -122,10 +236,23 @@ cv::Mat synthetic_blob(const cv::dnn::MatShape& shape, int seed) {
   return blob;
 }
 
+dnn::PlannedNet plan_outputs(const cv::dnn::Net& net, const dnn::CapturedNet& captured, const dnn::Shapes& shapes,
+                             csl::DataType target) {
+  if (!captured.model().obstacle.empty()) throw dnn::NeedsCpu(captured.model().obstacle);
+  std::vector<dnn::Wanted> wanted;
+  for (const cv::String& name : net.getUnconnectedOutLayersNames()) wanted.push_back({captured.pin_named(net, name)});
+  return dnn::plan_net(captured, inputs_of(net, shapes), wanted, {target});
+}
+
 void set_inputs(cv::dnn::Net& net, const Blobs& blobs) {
   dnn::check_private_abi();
-  for (std::size_t i = 0; i < blobs.size(); ++i)
-    net.setInput(blobs[i], i == 0 ? "" : dnn::input_record(net).names.at(i));
+  for (std::size_t i = 0; i < blobs.size(); ++i) {
+    const dnn::NetInput input = dnn::net_input(net, i);
+    cv::Mat blob = blobs[i];
+    if (input.declared_depth >= 0 && input.declared_depth != blob.depth())
+      blobs[i].convertTo(blob, input.declared_depth);
+    net.setInput(blob, input.name);
+  }
 }
 
 double forward_milliseconds(cv::dnn::Net& net, const Blobs& blobs) {

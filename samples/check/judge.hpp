@@ -2,14 +2,16 @@
 //
 // A tolerance on the outputs alone lets stale or ignored input pass. So two different inputs are run, and for each
 // image the L2 distance from the CPU's output is divided by the distance between the CPU's outputs for the two.
-// The error is the worst such ratio. Where an output is a softmax, which saturates, its logits are judged.
+// The error is the worst such ratio. Where the last layer saturates or makes choices, as a softmax or a detector's
+// does, its inputs are judged so, and its result against the CPU's on those inputs. The parts of a last concatenation,
+// such as boxes and scores, are judged apart.
 #pragma once
 
 #include <functional>
 #include <opencv2/dnn.hpp>
 #include <vector>
 
-#include "modules/dnn/capture.hpp"
+#include "modules/dnn/import.hpp"
 
 namespace dnncuda::check {
 
@@ -23,7 +25,11 @@ using Blobs = std::vector<cv::Mat>;
 double network_error(cv::dnn::Net& gpu, cv::dnn::Net& cpu, const Blobs& first, const Blobs& second);
 
 /// A seeded stand-in for a photo: broad patches and fine noise, with a brightness and contrast of its own.
-cv::Mat synthetic_blob(const cv::dnn::MatShape& shape, int seed);
+cv::Mat synthetic_blob(const std::vector<int>& shape, int seed);
+
+/// The plan for all of the Net's outputs, from inputs of these shapes. Needs no GPU.
+dnn::PlannedNet plan_outputs(const cv::dnn::Net& net, const dnn::CapturedNet& captured, const dnn::Shapes& shapes,
+                             csl::DataType target);
 
 void set_inputs(cv::dnn::Net& net, const Blobs& blobs);
 

@@ -7,6 +7,7 @@
 
 #include "dnncuda/dnncuda.hpp"
 #include "modules/dnn/backend_loader.hpp"
+#include "modules/dnn/graph_engine.hpp"
 #include "modules/dnn/mats.hpp"
 #include "samples/arguments.hpp"
 #include "samples/check/declared_shapes.hpp"
@@ -50,7 +51,7 @@ Options parse(int argc, char** argv) {
   for (int code = 0; (code = getopt_long(argc, argv, "h", known.data(), nullptr)) != -1;) {
     switch (code) {
       case 's':
-        options.shapes.push_back(samples::parse_numbers<int>("--shape", optarg, 'x', "1x3x224x224"));
+        options.shapes.emplace_back(samples::parse_numbers<int>("--shape", optarg, 'x', "1x3x224x224"));
         break;
       case 'f':
         options.half = true;
@@ -82,33 +83,33 @@ dnn::Shapes input_shapes(const cv::dnn::Net& net, const Options& options) {
                    " inputs");
   }
   for (std::size_t i = 0; i < shapes.size(); ++i) {
-    cv::dnn::MatShape& shape = shapes[i];
-    if (!shape.empty()) shape[0] = std::max(shape[0], 1);  // An open batch size.
-    if (i < given.size()) shape = given[i];
+    csl::Dims shape = dnn::to_dims(shapes[i]);
+    if (!shape.empty()) shape[0] = std::max<std::int64_t>(shape[0], 1);  // An open batch size.
+    if (i < given.size()) shape = dnn::to_dims(given[i]);
     if (shape.empty() || *std::min_element(shape.begin(), shape.end()) < 1) {
-      const std::string known = shape.empty() ? "unknown" : csl::to_string(dnn::to_dims(shape));
+      const std::string known = shape.empty() ? "unknown" : csl::to_string(shape);
       throw BadInput("the shape of input " + std::to_string(i) + " is " + known + ": give all its sizes with --shape");
     }
-    if (shape.size() == 1) shape.push_back(1);  // As in a cv::Mat.
+    if (shape.size() == 1 && DNNCUDA_OPENCV < 500) shape.push_back(1);  // As in a cv::Mat.
+    shapes[i] = dnn::to_shape(shape);
   }
   return shapes;
 }
 
 std::vector<dnn::Placement> place_layers(const cv::dnn::Net& net, const Report& report) {
   const dnn::CapturedNet captured(net);
-  const std::string obstacle = dnn::whole_net_obstacle(net);
-  if (!obstacle.empty()) {
+  try {
+    return plan_outputs(net, captured, report.shapes, report.half ? csl::DataType::Half : csl::DataType::Float)
+        .placements;
+  } catch (const dnn::NeedsCpu& reason) {
     std::vector<dnn::Placement> layers;
-    for (auto layer = captured.layers().begin() + 1; layer != captured.layers().end(); ++layer) {
-      layers.push_back(
-          {layer->record->id, layer->record->name, layer->record->type, dnn::Placement::Where::Cpu, obstacle});
+    for (const cv::String& name : net.getLayerNames()) {
+      const int id = static_cast<int>(layers.size()) + 1;
+      const std::string type = net.getLayer(dnn::has_graph(net) ? id - 1 : id)->type;
+      layers.push_back({id, name, type, dnn::Placement::Where::Cpu, reason.what()});
     }
     return layers;
   }
-  std::vector<dnn::Pin> outputs;
-  for (const int id : net.getUnconnectedOutLayers()) outputs.push_back({id, 0});
-  const auto type = report.half ? csl::DataType::Half : csl::DataType::Float;
-  return dnn::plan_net(captured, captured.infer_shapes(report.shapes), outputs, type).placements;
 }
 
 Measurement measure(cv::dnn::Net& gpu, cv::dnn::Net& cpu, const Report& report) {
@@ -117,7 +118,8 @@ Measurement measure(cv::dnn::Net& gpu, cv::dnn::Net& cpu, const Report& report) 
   gpu.setPreferableTarget(report.half ? cv::dnn::DNN_TARGET_CUDA_FP16 : cv::dnn::DNN_TARGET_CUDA);
   Blobs first;
   Blobs second;
-  for (const cv::dnn::MatShape& shape : report.shapes) {
+  for (const cv::dnn::MatShape& given : report.shapes) {
+    const std::vector<int> shape(given.begin(), given.end());
     const auto seed = static_cast<int>(2 * first.size());
     first.push_back(synthetic_blob(shape, seed));
     second.push_back(synthetic_blob(shape, seed + 1));

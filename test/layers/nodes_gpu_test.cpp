@@ -1,133 +1,17 @@
-// Holds each node against its reference. Where a node has several candidates, every one of them is held.
-#include <cmath>
-#include <set>
-
+// The nodes of classifiers.
 #include "layers/affine.hpp"
 #include "layers/binary.hpp"
 #include "layers/concat.hpp"
-#include "layers/convolution.hpp"
 #include "layers/inner_product.hpp"
-#include "layers/kernel.hpp"
 #include "layers/lrn.hpp"
 #include "layers/matmul.hpp"
 #include "layers/pad.hpp"
-#include "layers/permute.hpp"
 #include "layers/pooling.hpp"
 #include "layers/softmax.hpp"
-#include "test/reference/nodes.hpp"
-#include "test/support/gpu.hpp"
+#include "test/layers/nodes_fixture.hpp"
 
 namespace dnncuda::test {
 namespace {
-
-using namespace layers;
-using csl::nn::Window;
-using Kind = Activation::Kind;
-
-enum class Stored : std::uint8_t { RowMajor, ChannelsLast, Sliced, Mixed };
-
-class GpuNodes : public GpuTest {
- protected:
-  /// In both types, and in each way of storing the tensors that the node accepts.
-  void check(const Op& op, const std::vector<Dims>& shapes, double low = -2) {
-    std::vector<Array> inputs;
-    inputs.reserve(shapes.size());
-    for (const Dims& shape : shapes) inputs.push_back(random_.array(shape, low, 2));
-    const Array expected = reference::evaluate(op, inputs);
-    for (const DataType type : {DataType::Half, DataType::Float}) {
-      for (const Stored stored : {Stored::RowMajor, Stored::ChannelsLast, Stored::Sliced, Stored::Mixed}) {
-        SCOPED_TRACE(testing::Message() << op.name() << " " << csl::to_string(shapes[0]) << " to "
-                                        << csl::to_string(expected.shape) << " " << name_of(type) << " stored "
-                                        << static_cast<int>(stored));
-        if (stored == Stored::RowMajor && op.output_needs().strides == Strides::Pixels) continue;
-        check_stored(op, inputs, expected, type, stored);
-      }
-    }
-  }
-
-  Constant weights(const Dims& shape) {
-    const std::int64_t count = csl::element_count(shape);
-    const double bound = 2 / std::sqrt(static_cast<double>(count) / static_cast<double>(shape[0]));
-    return Constant::of(shape, random_.floats(count, -bound, bound));
-  }
-
-  Epilogue epilogue(std::int64_t channels, bool residual, Activation activation) {
-    return {random_.floats(channels, 0.5, 1.5), random_.floats(channels), residual, activation};
-  }
-
-  void check_convolution(const Dims& x, std::int64_t outputs, const Window& window, int groups, const Epilogue& steps) {
-    Convolution op(weights({outputs, x[1] / groups, window.size[0], window.size[1]}), window, groups);
-    std::vector<Dims> shapes{x};
-    if (steps.residual) shapes.push_back(op.output_shapes({x})[0]);
-    op.epilogue = steps;
-    check(op, shapes);
-  }
-
-  Random random_;
-  std::set<std::string> candidates_run_;
-
- private:
-  TestTensor allocate(const Dims& shape, Needs needs, DataType type, Stored stored) {
-    if (stored == Stored::Mixed) {
-      stored = static_cast<Stored>(random_.integer(0, 2));
-      if (needs.any_type && random_.coin()) type = type == DataType::Half ? DataType::Float : DataType::Half;
-    }
-    if (needs.strides == Strides::RowMajor || shape.size() < 2) stored = Stored::RowMajor;
-    if (needs.strides == Strides::Pixels && stored == Stored::RowMajor) stored = Stored::ChannelsLast;
-    if (stored == Stored::RowMajor) return {type, TensorDescriptor(shape)};
-    return {type, with_pixel_pitch(shape, stored == Stored::Sliced ? (shape[1] / 8 + 2) * 8 : shape[1])};
-  }
-
-  void check_stored(const Op& op, const std::vector<Array>& inputs, const Array& expected, DataType type,
-                    Stored stored) {
-    std::vector<TestTensor> tensors;
-    Operands operands;
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      tensors.push_back(allocate(inputs[i].shape, op.input_needs(i), type, stored));
-      tensors.back().write(inputs[i]);
-      operands.inputs.push_back(tensors.back().get());
-    }
-    TestTensor output = allocate(expected.shape, op.output_needs(), type, stored);
-    operands.outputs.push_back(output.get());
-
-    // Weights are rounded to half after their scale is folded in, and a product may be rounded before its epilogue.
-    // The bound for float is far below TF32's error.
-    const double tolerance = output.get().type == DataType::Half ? 2e-3 : 2e-5;
-    reference::Result bounds(expected.shape);
-    bounds.value = expected;
-    for (std::int64_t i = 0; i < expected.size(); ++i) bounds.magnitude[i] = std::abs(expected[i]) + 2;
-    const auto run = [&](const Kernel& kernel, const std::string& name) {
-      output.poison();
-      const csl::Context context(libraries().stream(), context_with(kernel.workspace_bytes).workspace);
-      stream().synchronize();
-      kernel.launch(context);
-      libraries().stream().synchronize();
-      EXPECT_TRUE(is_close(output.read(), bounds, output.get().type, tolerance)) << name;
-    };
-    Workshop workshop(libraries(), [&](const std::string& problem, const std::vector<Candidate>& candidates) {
-      Kernel last;
-      for (const Candidate& candidate : candidates) {
-        const std::optional<Kernel> kernel = candidate.make();
-        if (!kernel) continue;
-        run(last = *kernel, candidate.name + " for " + problem);
-        candidates_run_.insert(candidate.name);
-      }
-      return last;
-    });
-    const Kernel kernel = KernelRegistry::call(op, operands, workshop);
-    ASSERT_TRUE(kernel.launch) << "no candidate exists";
-    run(kernel, "");
-  }
-
-  static Libraries& libraries() {
-    static Libraries& shared = *new Libraries;
-    return shared;
-  }
-};
-
-Window square(int size, int stride = 1, int pad = 0, int dilation = 1) {
-  return {{size, size}, {stride, stride}, {dilation, dilation}, {pad, pad}, {pad, pad}};
-}
 
 TEST_F(GpuNodes, Activations) {
   for (int kind = 0; kind <= static_cast<int>(Kind::Power); ++kind) {
@@ -151,11 +35,13 @@ TEST_F(GpuNodes, ChannelTermsAndResiduals) {
 
 TEST_F(GpuNodes, BroadcastingArithmetic) {
   const Dims image{2, 16, 3, 8};
-  for (int kind = 0; kind <= static_cast<int>(BinaryKind::Prelu); ++kind) {
+  for (int kind = 0; kind <= static_cast<int>(BinaryKind::Xor); ++kind) {
     Binary op(static_cast<BinaryKind>(kind));
     SCOPED_TRACE(kind);
     if (kind % 2 == 1) op.activation = {Kind::Tanh};
-    const double low = op.kind == BinaryKind::Divide || op.kind == BinaryKind::Pow ? 0.25 : -2;
+    double low =
+        op.kind == BinaryKind::Divide || op.kind == BinaryKind::Pow || op.kind == BinaryKind::Remainder ? 0.25 : -2;
+    if (op.kind == BinaryKind::Modulo) low = 1;
     for (const Dims& other : {image, Dims{2, 16, 1, 1}, Dims{8}, Dims{1}, Dims{16, 3, 1}})
       check(op, {image, other}, low);
     check(op, {{3, 1, 5}, {2, 1, 7, 1}}, low);
@@ -168,8 +54,6 @@ TEST_F(GpuNodes, DataMovement) {
     other[axis] = 5;
     check(Concat(axis), {{2, 8, 3, 4}, other, {2, 8, 3, 4}});
   }
-  check(Permute({0, 2, 3, 1}), {{2, 8, 3, 5}});
-  check(Permute({1, 0}), {{7, 16}});
   check(Pad({0, 0, 1, 0}, {0, 0, 2, 3}, 0), {{2, 8, 3, 5}});
   check(Pad({1, 3, 0}, {0, 2, 1}, -1.5F), {{2, 3, 4}});
 }
@@ -192,6 +76,7 @@ TEST_F(GpuNodes, Pooling) {
       check(Pooling(kind, square(3, 2, 1), {5, 5}), {{2, channels, 8, 9}});
       check(Pooling(kind, square(2, 3), {4, 3}), {{2, channels, 9, 7}});  // The last row of windows is empty.
       check(Pooling(kind, {{5, 2}, {1, 2}, {1, 1}, {2, 0}, {1, 1}}, {7, 4}), {{1, channels, 8, 7}});
+      check(Pooling(kind, square(3, 1, 3, 2), {10, 11}), {{2, channels, 8, 9}});
       check(Pooling(kind, square(7), {1, 1}), {{3, channels, 7, 7}});
       check(Pooling(kind, {{37, 41}}, {1, 1}), {{1, channels, 37, 41}}, 0);
     }
@@ -264,6 +149,7 @@ TEST_F(GpuNodes, MatrixProducts) {
     check(op, {{rows, depth}, {rows, outputs}});
   }
   check(MatMul(), {{5, 16}, {16, 8}});
+  check(MatMul(), {{3, 8, 16}, {3, 16, 24}});
   check(MatMul(), {{2, 3, 5, 7}, {2, 3, 7, 3}});
 }
 

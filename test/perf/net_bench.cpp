@@ -48,9 +48,9 @@ cv::Mat read_ppm(const std::string& path) {
 /// The two photos in no regular order. `swapped` gives each place the other one.
 cv::Mat mixed_batch(const std::array<cv::Mat, 2>& photos, const cv::dnn::MatShape& shape, int swapped) {
   cv::RNG random(5);
-  std::vector<cv::Mat> batch(shape.at(0));
+  std::vector<cv::Mat> batch(shape[0]);
   for (cv::Mat& photo : batch) photo = photos.at(random.uniform(0, 2) ^ swapped);
-  return cv::dnn::blobFromImages(batch, 1 / (255 * 0.225), {shape.at(3), shape.at(2)}, cv::Scalar::all(255 * 0.45));
+  return cv::dnn::blobFromImages(batch, 1 / (255 * 0.225), {shape[3], shape[2]}, cv::Scalar::all(255 * 0.45));
 }
 
 double used_mib() {
@@ -63,16 +63,15 @@ double used_mib() {
 /// From float input on the GPU to float output on the GPU, launch and synchronization included.
 double device_milliseconds(const cv::dnn::Net& net, const cv::Mat& input, csl::DataType type) {
   const dnn::CapturedNet captured(net);
-  const std::vector<dnn::Shapes> shapes = captured.infer_shapes({dnn::shape_of(input)});
-  std::vector<dnn::Pin> pins;
+  dnn::PlannedNet planned = check::plan_outputs(net, captured, {dnn::shape_of(input)}, type);
   check::Blobs outputs;
   std::vector<float*> targets;
-  for (const int id : net.getUnconnectedOutLayers()) {
-    pins.push_back({id, 0});
-    targets.push_back(outputs.emplace_back(shapes[id][0], CV_32F).ptr<float>());
+  targets.reserve(planned.delivery.downloads.size());
+  for (const dnn::Delivery::Download& download : planned.delivery.downloads) {
+    targets.push_back(outputs.emplace_back(download.info.shape, CV_32F).ptr<float>());
   }
   const auto backend = dnn::open_backend();
-  const auto executor = backend->make_executor(dnn::plan_net(captured, shapes, pins, type).plan);
+  const auto executor = backend->make_executor(std::move(planned.plan));
   executor->run({input.ptr<float>()}, targets);
   const auto once = [&] {
     const auto start = std::chrono::steady_clock::now();

@@ -1,6 +1,7 @@
 #include "test/reference/executor.hpp"
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 
 #include "layers/host_layer.hpp"
@@ -14,11 +15,7 @@ using engine::ValueId;
 
 class ReferenceExecutor : public engine::Executor {
  public:
-  explicit ReferenceExecutor(engine::Plan plan) : plan_(std::move(plan)), arena_(plan_.arena_bytes, std::byte{0xff}) {
-    for (const ValueId id : plan_.constants) {
-      if (const auto& constant = value(id).constant) std::copy_n(constant->data.get(), size_of(id), floats_of(id));
-    }
-  }
+  explicit ReferenceExecutor(engine::Plan plan) : plan_(std::move(plan)), arena_(plan_.arena_bytes, std::byte{0xff}) {}
 
   void run(const std::vector<const float*>& inputs, const std::vector<float*>& outputs) override {
     const engine::Graph& graph = plan_.graph;
@@ -32,24 +29,38 @@ class ReferenceExecutor : public engine::Executor {
   }
 
   void replay() override {
+    seconds_.clear();
     for (const Node& node : plan_.graph.nodes) {
+      const auto start = std::chrono::steady_clock::now();
       check_needs(node);
       if (const auto* host = dynamic_cast<const layers::HostLayer*>(node.op.get())) {
         host->run(floats_of(node.inputs), floats_of(node.outputs));
       } else if (!node.op->is_view()) {
         compute(node);
       }
+      const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+      seconds_.push_back(node.op->is_view() ? 0 : time.count());
     }
   }
+
+  std::vector<double> node_seconds() override { return seconds_; }
+  std::size_t private_bytes() const override { return arena_.size(); }
 
  private:
   const engine::Value& value(ValueId id) const { return plan_.graph.values[id]; }
   std::int64_t size_of(ValueId id) const { return value(id).descriptor.size(); }
 
   AnyTensor tensor_of(ValueId id) {
-    const std::size_t end = plan_.offsets[id] + value(id).descriptor.extent() * csl::size_of(value(id).type);
-    expect(plan_.offsets[id] % 16 == 0 && end <= arena_.size(), "a tensor is misaligned or outside the arena");
-    return {arena_.data() + plan_.offsets[id], value(id).type, value(id).descriptor};
+    const engine::Place place = plan_.places[id];
+    std::byte* base = arena_.data();
+    std::size_t bytes = arena_.size();
+    if (place.constant != engine::kNone) {
+      base = reinterpret_cast<std::byte*>(const_cast<float*>(value(place.constant).constant.value().data.get()));
+      bytes = size_of(place.constant) * sizeof(float);
+    }
+    expect(place.offset + value(id).descriptor.extent() * csl::size_of(value(id).type) <= bytes,
+           "a tensor lies outside its memory");
+    return {base + place.offset, value(id).type, value(id).descriptor};
   }
 
   float* floats_of(ValueId id) {
@@ -68,30 +79,38 @@ class ReferenceExecutor : public engine::Executor {
     if (!holds) throw csl::ExecutionFailedError("reference executor: " + fault);
   }
 
+  bool meets(ValueId id, layers::Needs needs) const {
+    return needs.admits(value(id).descriptor) &&
+           (needs.strides == layers::Strides::Any || plan_.places[id].offset % engine::kAlignment == 0);
+  }
+
   void check_needs(const Node& node) const {
     const std::string name = node.op->name();
     for (const ValueId id : node.outputs) {
-      expect(node.op->output_needs().admits(value(id).descriptor), name + " cannot write its output");
+      expect(meets(id, node.op->output_needs()), name + " cannot write its output");
     }
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       const layers::Needs needs = node.op->input_needs(i);
       const engine::Value& input = value(node.inputs[i]);
-      expect(needs.admits(input.descriptor) && (needs.any_type || input.type == value(node.outputs[0]).type),
+      expect(meets(node.inputs[i], needs) && (needs.any_type || input.type == value(node.outputs[0]).type),
              name + " cannot read its input");
     }
   }
 
   void compute(const Node& node) {
-    const AnyTensor output = tensor_of(node.outputs.at(0));
-    if (!node.op->concat_axis()) write(output, Array(output.shape(), NAN));
+    for (const ValueId id : node.outputs) {
+      if (!node.op->concat_axis()) write(tensor_of(id), Array(value(id).shape(), NAN));
+    }
     std::vector<Array> inputs;
     inputs.reserve(node.inputs.size());
     for (const ValueId id : node.inputs) inputs.push_back(read(tensor_of(id)));
-    write(output, evaluate(*node.op, inputs));
+    const std::vector<Array> results = evaluate(*node.op, inputs);
+    for (std::size_t i = 0; i < node.outputs.size(); ++i) write(tensor_of(node.outputs[i]), results.at(i));
   }
 
   engine::Plan plan_;
   std::vector<std::byte> arena_;
+  std::vector<double> seconds_;
 };
 
 }  // namespace

@@ -7,7 +7,7 @@
 
 namespace dnncuda::reference {
 
-/// The output of any node but a HostLayer, in double.
-Array evaluate(const layers::Op& op, const std::vector<Array>& inputs);
+/// The outputs of any node but a view or a HostLayer, in double.
+std::vector<Array> evaluate(const layers::Op& op, const std::vector<Array>& inputs);
 
 }  // namespace dnncuda::reference

@@ -101,17 +101,19 @@ class Check : public ProcessTest {
     ProcessTest::SetUp();
     write("resnet.onnx", small_classifier("resnet"));
     OnnxBuilder b;
-    write("odd \"one\".onnx", b.serialize({b.node("Atan", {b.conv(b.input({1, 3, 0, 0}), 8, 1)})}));
+    write("odd \"one\".onnx", b.serialize({b.node("CumSum", {b.conv(b.input({1, 3, 0, 0}), 8, 1), b.integers({1})})}));
   }
 };
 
 TEST_F(Check, PlansWithoutAGpu) {
   const Outcome outcome = run({no_gpu()}, "dnncuda-check", {"resnet.onnx", "--plan", "--fp16"});
   EXPECT_EQ(outcome.status, 0);
-  EXPECT_THAT(outcome.out, AllOf(ContainsRegex("BatchNorm +GPU +fused into [^\n]*Conv"), HasSubstr("fp16, 1x3x32x32")));
+  EXPECT_THAT(outcome.out,
+              AllOf(ContainsRegex("BatchNorm2? +GPU +fused into [^\n]*Conv"), HasSubstr("fp16, 1x3x32x32")));
 }
 
 TEST_F(Check, ReadsTheShapeOfADarknetModel) {
+  if (CV_VERSION_MAJOR >= 5) GTEST_SKIP() << "this OpenCV has no Darknet importer";
   write("pool.cfg",
         "[net]\r\n# width=1\r\nwidth = 12\r\nheight=10\r\nchannels=3\r\n[maxpool]\r\nsize=2\r\nstride=2\r\n");
   EXPECT_THAT(run({no_gpu()}, "dnncuda-check", {"pool.cfg", "--plan"}).out, HasSubstr("1x3x10x12"));
@@ -130,7 +132,7 @@ TEST_F(Check, FailsForALayerOnTheCpuOrForLackOfAGpu) {
   const Outcome layer =
       run({no_gpu()}, "dnncuda-check", {"odd \"one\".onnx", "--plan", "--shape", "1x3x8x8", "--json"});
   EXPECT_EQ(layer.status, 1);
-  EXPECT_EQ(nlohmann::json::parse(layer.out)["layers"][1]["note"], "there is no GPU node for this type");
+  EXPECT_THAT(nlohmann::json::parse(layer.out)["layers"].dump(), HasSubstr("there is no GPU node for this type"));
   const Outcome device = run({no_gpu()}, "dnncuda-check", {"resnet.onnx"});
   EXPECT_EQ(device.status, 1);
   EXPECT_THAT(device.out, HasSubstr("no usable GPU"));

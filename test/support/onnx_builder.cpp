@@ -50,7 +50,7 @@ std::string text(const std::vector<Value>& values, const std::string& separator 
 Tensor OnnxBuilder::input(const Ints& shape, const std::string& name) {
   graph_ += bytes(11, value_info({name}, shape));
   listing_ += name + " = input " + text(shape, "x") + '\n';
-  return {name, shape.at(1)};
+  return {name, shape.size() > 1 ? shape[1] : 0};
 }
 
 Tensor OnnxBuilder::initializer(const Ints& shape, Type type, const std::string& data, const std::string& description) {

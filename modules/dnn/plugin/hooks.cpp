@@ -1,35 +1,37 @@
 // The functions of libopencv_dnn that the plugin defines again. It stands earlier in the dynamic linker's search, so it
 // gets the program's calls and those inside OpenCV's Model classes. The CUDA ids never reach OpenCV, which may throw.
 #include <algorithm>
+#include <numeric>
 #include <opencv2/core.hpp>
-#include <opencv2/core/detail/async_promise.hpp>
 
 #include "dnncuda/dnncuda.hpp"
 #include "modules/dnn/backend_loader.hpp"
+#include "modules/dnn/graph_engine.hpp"
 #include "modules/dnn/mats.hpp"
 #include "modules/dnn/plugin/net_state.hpp"
 #include "modules/dnn/plugin/originals.hpp"
 
 namespace {
 
+using dnncuda::dnn::has_graph;
 using dnncuda::dnn::NetState;
 using dnncuda::dnn::originals;
 using dnncuda::dnn::Request;
-using Results = std::vector<std::vector<cv::Mat>>;
+using dnncuda::dnn::Results;
 
-/// A program that uses OpenCV catches cv::Exception.
 template <class Body>
 auto at_boundary(const Body& body) {
   try {
     return body();
-  } catch (const dnncuda::csl::AllocFailedError& error) {
-    CV_Error(cv::Error::StsNoMem, error.what());
-  } catch (const dnncuda::csl::Error& error) {
-    CV_Error(cv::Error::GpuApiCallError, error.what());
-  } catch (const std::logic_error& error) {
-    CV_Error(cv::Error::StsBadArg, error.what());
+  } catch (const dnncuda::csl::Error&) {
+    throw dnncuda::dnn::as_opencv_error(std::current_exception());
+  } catch (const std::logic_error&) {
+    throw dnncuda::dnn::as_opencv_error(std::current_exception());
   }
 }
+
+/// A Net that ONNX Runtime runs has a graph but no snapshot. It has a CUDA backend of its own, and is left alone.
+bool is_ours(const cv::dnn::Net& net) { return !has_graph(net) || dnncuda::dnn::snapshot_of(net) != nullptr; }
 
 std::optional<Results> try_forward(cv::dnn::Net& net, const std::vector<cv::String>& names, Request::Outputs outputs) {
   NetState* state = NetState::find(net);
@@ -37,8 +39,15 @@ std::optional<Results> try_forward(cv::dnn::Net& net, const std::vector<cv::Stri
   return at_boundary([&] { return state->forward(net, {names, outputs}); });
 }
 
+std::vector<cv::Mat> flattened(const Results& results) {
+  std::vector<cv::Mat> mats;
+  for (const std::vector<cv::Mat>& of_name : results) mats.insert(mats.end(), of_name.begin(), of_name.end());
+  return mats;
+}
+
 /// OpenCV copies into the caller's Mats, which matters to a caller that brought its own. Others need no copy.
 void deliver(const std::vector<cv::Mat>& results, cv::OutputArrayOfArrays to) {
+  if ((to.isMat() || to.isUMat()) && results.size() == 1) return to.assign(results[0]);
   to.create(static_cast<int>(results.size()), 1, CV_32F, -1);
   if (!to.isMatVector()) return to.assign(results);
   for (std::size_t i = 0; i < results.size(); ++i) {
@@ -86,15 +95,37 @@ namespace cv::dnn {
 CV__DNN_INLINE_NS_BEGIN
 
 void Net::setPreferableBackend(int backendId) {
-  const bool cuda = backendId == DNN_BACKEND_CUDA;
-  originals().set_backend(this, cuda ? DNN_BACKEND_OPENCV : backendId);
+  const bool cuda = backendId == DNN_BACKEND_CUDA && is_ours(*this);
+  // The graph engine has one backend and one target, and warns if it is told any.
+  if (!cuda || !has_graph(*this)) originals().set_backend(this, cuda ? DNN_BACKEND_OPENCV : backendId);
   if (NetState* state = cuda ? &NetState::attach(*this) : NetState::find(*this)) state->set_backend(*this, backendId);
 }
 
 void Net::setPreferableTarget(int targetId) {
-  const bool cuda = dnncuda::dnn::is_cuda_target(targetId);
-  originals().set_target(this, cuda ? DNN_TARGET_CPU : targetId);
+  const bool cuda = dnncuda::dnn::is_cuda_target(targetId) && is_ours(*this);
+  if (!cuda || !has_graph(*this)) originals().set_target(this, cuda ? DNN_TARGET_CPU : targetId);
   if (NetState* state = cuda ? &NetState::attach(*this) : NetState::find(*this)) state->set_target(targetId);
+}
+
+void Net::enableFusion(bool fusion) {
+  // The graph engine has fused already, and its answer to this call is to drop the graph.
+  if (!has_graph(*this)) originals().enable_fusion(this, fusion);
+  if (is_ours(*this)) NetState::attach(*this).set_fusion(fusion);
+}
+
+/// The blob may be the Net's own, changed in place, which no comparison of addresses would show.
+void Net::setParam(int layer, int numParam, const Mat& blob) {
+  if (NetState* state = NetState::find(*this)) state->note_change_of_model();
+  originals().set_param(this, layer, numParam, blob);
+}
+
+int64 Net::getPerfProfile(std::vector<double>& timings) {
+  NetState* state = NetState::find(*this);
+  std::optional<std::vector<double>> ticks;
+  if (state != nullptr) ticks = at_boundary([&] { return state->layer_ticks(*this); });
+  if (!ticks) return originals().perf_profile(this, timings);
+  timings = std::move(*ticks);
+  return static_cast<int64>(std::accumulate(timings.begin(), timings.end(), 0.0));
 }
 
 void Net::setInput(InputArray blob, const String& name, double scalefactor, const Scalar& mean) {
@@ -109,40 +140,41 @@ Mat Net::forward(const String& outputName) {
 }
 
 void Net::forward(OutputArrayOfArrays outputBlobs, const String& outputName) {
-  const bool all = outputBlobs.isMatVector() || outputBlobs.isUMatVector();
+  const bool several = outputBlobs.isMatVector() || outputBlobs.isUMatVector();
+  // The graph engine names tensors, and takes no name as all of the graph's outputs.
+  const bool of_graph = several && has_graph(*this);
+  const std::vector<String> names =
+      of_graph && outputName.empty() ? getUnconnectedOutLayersNames() : std::vector{outputName};
   const std::optional<Results> results =
-      try_forward(*this, {outputName}, all ? Request::Outputs::All : Request::Outputs::Named);
+      try_forward(*this, names, several && !of_graph ? Request::Outputs::All : Request::Outputs::Named);
   if (!results) return originals().forward_layer(this, outputBlobs, outputName);
   if (outputBlobs.isMatVector()) {
-    *static_cast<std::vector<Mat>*>(outputBlobs.getObj()) = (*results)[0];
-  } else if (all) {
-    deliver((*results)[0], outputBlobs);
-  } else if (outputBlobs.isMat() || outputBlobs.isUMat()) {
-    outputBlobs.assign((*results)[0][0]);
+    *static_cast<std::vector<Mat>*>(outputBlobs.getObj()) = flattened(*results);
+  } else {
+    deliver(flattened(*results), outputBlobs);
   }
 }
 
 void Net::forward(OutputArrayOfArrays outputBlobs, const std::vector<String>& outBlobNames) {
-  const std::optional<Results> results = try_forward(*this, outBlobNames, Request::Outputs::Named);
+  const bool all = outBlobNames.empty() && has_graph(*this);
+  const std::optional<Results> results =
+      try_forward(*this, all ? getUnconnectedOutLayersNames() : outBlobNames, Request::Outputs::Named);
   if (!results) return originals().forward_names(this, outputBlobs, outBlobNames);
-  std::vector<Mat> outputs;
-  for (const std::vector<Mat>& of_name : *results) outputs.push_back(of_name[0]);
-  deliver(outputs, outputBlobs);
+  deliver(flattened(*results), outputBlobs);
 }
 
 void Net::forward(std::vector<std::vector<Mat>>& outputBlobs, const std::vector<String>& outBlobNames) {
-  std::optional<Results> results = try_forward(*this, outBlobNames, Request::Outputs::All);
+  std::optional<Results> results =
+      try_forward(*this, outBlobNames, has_graph(*this) ? Request::Outputs::Named : Request::Outputs::All);
   if (!results) return originals().forward_layers(this, outputBlobs, outBlobNames);
   outputBlobs = std::move(*results);
 }
 
 AsyncArray Net::forwardAsync(const String& outputName) {
-  const std::optional<Results> results = try_forward(*this, {outputName}, Request::Outputs::Named);
-  if (!results) return originals().forward_async(this, outputName);
-  AsyncPromise promise;
-  AsyncArray future = promise.getArrayResult();
-  promise.setValue((*results)[0][0]);
-  return future;
+  NetState* state = NetState::find(*this);
+  std::optional<AsyncArray> future;
+  if (state != nullptr) future = at_boundary([&] { return state->forward_async(*this, outputName); });
+  return future ? *future : originals().forward_async(this, outputName);
 }
 
 std::vector<Target> getAvailableTargets(Backend be) {

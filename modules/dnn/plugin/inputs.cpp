@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <string>
 
+#include "modules/dnn/graph_engine.hpp"
 #include "modules/dnn/mats.hpp"
+#include "modules/dnn/net_inputs.hpp"
 #include "modules/dnn/plugin/originals.hpp"
-#include "modules/dnn/private_abi.hpp"
 
 namespace dnncuda::dnn {
 namespace {
@@ -40,63 +41,81 @@ void convert_run(const cv::Mat& from, cv::Mat& to, std::size_t first, std::size_
   }
 }
 
+/// Fills `floats`, which has the blob's size.
+void convert(const cv::Mat& blob, cv::Mat& floats, double scale, const cv::Scalar& mean) {
+  const cv::Mat dense = blob.isContinuous() ? blob : blob.clone();
+  const std::size_t total = dense.total();
+  const bool by_plane = differs_by_channel(dense, mean);
+  const std::size_t threads = std::clamp<std::size_t>(total / kElementsPerThread, 1, 8);
+  const std::size_t runs = by_plane ? dense.total(0, 2) : threads;
+  const auto convert_runs = [&](const cv::Range& range) {
+    for (int run = range.start; run < range.end; ++run) {
+      convert_run(dense, floats, total * run / runs, total * (run + 1) / runs, scale,
+                  mean[by_plane ? run % dense.size[1] : 0]);
+    }
+  };
+  const cv::Range all_runs(0, static_cast<int>(runs));
+  if (threads == 1) return convert_runs(all_runs);
+  cv::parallel_for_(all_runs, convert_runs, static_cast<double>(threads));
+}
+
+/// OpenCV 4 turns every input into floats. OpenCV 5 keeps the declared type, or else the blob's own.
+int depth_in_net(const NetInput& input, const cv::Mat& blob, double scale, const cv::Scalar& mean) {
+  if (input.declared_depth >= 0) return input.declared_depth;
+  return DNNCUDA_OPENCV < 500 || scale != 1 || mean != cv::Scalar() ? CV_32F : blob.depth();
+}
+
 }  // namespace
 
 void StagedInputs::set(cv::dnn::Net& net, cv::InputArray blob, const cv::String& name, double scale,
                        const cv::Scalar& mean) {
   const cv::Mat mat = blob.getMat();
-  check_blob(mat, mean);
-  const int index = name.empty() ? 0 : net.getLayer(0)->outputNameToIndex(name);
-  if (index < 0) CV_Error(cv::Error::StsObjectNotFound, "the Net has no input named \"" + name + "\"");
-  if (static_cast<std::size_t>(index) < staged_.size() && staged_[index].size == mat.size) {
-    stage(index, mat, scale, mean);
+  const std::size_t index = input_index(net, name);
+  staged_.resize(std::max(staged_.size(), index + 1));
+  StagedInput& staged = staged_[index];
+  const bool is_empty_tensor = mat.empty() && mat.dims > 0 && has_graph(net);
+  if (!is_empty_tensor) check_blob(mat, mean);
+  if (is_empty_tensor || depth_in_net(net_input(net, index), mat, scale, mean) != CV_32F) {
+    originals().set_input(&net, mat, name, scale, mean);  // Only OpenCV's copy is sure to be exact.
+    staged = {};
     return;
   }
-  originals().set_input(&net, mat, name, scale, mean);
-  if (static_cast<std::size_t>(index) < staged_.size()) staged_[index].release();
-  stage(index, input_record(net).data.at(index), scale, mean);  // OpenCV's copy, since it may have another rank.
+  const cv::dnn::MatShape shape = shape_of(mat);
+  if (!staged.floats.empty() && staged.depth == CV_32F && staged.given_shape == shape) {
+    // A request in flight may still be reading the last one.
+    if (CV_XADD(&staged.floats.u->refcount, 0) > 1) staged.floats = pool_.take(shape_of(staged.floats));
+    convert(mat, staged.floats, scale, mean);
+    staged.is_ahead = true;
+    return;
+  }
+  cv::Mat floats = pool_.take(shape);
+  convert(mat, floats, scale, mean);
+  originals().set_input(&net, floats, name, 1, {});
+  // OpenCV's copy may have another rank.
+  staged = {floats.reshape(1, shape_of(net_input(net, index).data)), CV_32F, shape, false};
 }
 
-void StagedInputs::stage(std::size_t index, const cv::Mat& blob, double scale, const cv::Scalar& mean) {
-  staged_.resize(std::max(staged_.size(), index + 1));
-  cv::Mat& staged = staged_[index];
-  if (staged.empty()) staged = pool_.take(shape_of(blob));
-  const cv::Mat dense = blob.isContinuous() ? blob : blob.clone();
-  const std::size_t total = dense.total();
-
-  const bool by_plane = differs_by_channel(dense, mean);
-  const std::size_t threads = std::clamp<std::size_t>(total / kElementsPerThread, 1, 8);
-  const std::size_t runs = by_plane ? dense.total(0, 2) : threads;
-  const auto convert = [&](const cv::Range& range) {
-    for (int run = range.start; run < range.end; ++run) {
-      convert_run(dense, staged, total * run / runs, total * (run + 1) / runs, scale,
-                  mean[by_plane ? run % dense.size[1] : 0]);
-    }
-  };
-  const cv::Range all_runs(0, static_cast<int>(runs));
-  if (threads == 1) return convert(all_runs);
-  cv::parallel_for_(all_runs, convert, static_cast<double>(threads));
-}
-
-std::vector<cv::Mat> StagedInputs::all(const cv::dnn::Net& net, std::size_t count) {
+std::vector<StagedInput> StagedInputs::all(const cv::dnn::Net& net, std::size_t count) {
   staged_.resize(std::max(staged_.size(), count));
   for (std::size_t i = 0; i < count; ++i) {
-    if (!staged_[i].empty()) continue;
-    const InputRecord& record = input_record(net);
-    if (i >= record.data.size() || record.data[i].empty()) {
-      const std::string name = i < record.names.size() ? "\"" + record.names[i] + "\"" : std::to_string(i);
-      CV_Error(cv::Error::StsBadArg, "input " + name + " has not been set: call setInput before forward");
-    }
-    check_blob(record.data[i], record.means[i]);
-    stage(i, record.data[i], record.scales[i], record.means[i]);
+    if (!staged_[i].floats.empty()) continue;
+    const NetInput input = net_input(net, i);
+    const std::string name = "input " + (input.name.empty() ? std::to_string(i) : "\"" + input.name + "\"");
+    if (input.data.empty() && input.data.dims > 0 && has_graph(net)) throw NeedsCpu(name + " is empty");
+    if (input.data.empty()) CV_Error(cv::Error::StsBadArg, name + " has not been set: call setInput before forward");
+    check_blob(input.data, input.mean);
+    const int depth = depth_in_net(input, input.data, input.scale, input.mean);
+    if (depth != CV_32F && !fits_floats(input.data)) throw NeedsCpu(name + " holds doubles, or integers beyond 2^24");
+    cv::Mat floats = pool_.take(shape_of(input.data));
+    convert(input.data, floats, input.scale, input.mean);
+    staged_[i] = {floats, depth, shape_of(floats), false};
   }
   return {staged_.begin(), staged_.begin() + static_cast<std::ptrdiff_t>(count)};
 }
 
 void StagedInputs::hand_back(cv::dnn::Net& net) {
   for (std::size_t i = 0; i < staged_.size(); ++i) {
-    if (staged_[i].empty()) continue;
-    originals().set_input(&net, staged_[i], i == 0 ? "" : input_record(net).names.at(i), 1, {});
+    if (staged_[i].is_ahead) originals().set_input(&net, staged_[i].floats, net_input(net, i).name, 1, {});
   }
   staged_.clear();
 }

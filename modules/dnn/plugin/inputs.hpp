@@ -8,26 +8,32 @@
 
 namespace dnncuda::dnn {
 
-/// A Net's inputs while it runs on the GPU: as floats in pinned memory, with scale and mean applied.
+struct StagedInput {
+  cv::Mat floats;      ///< With scale and mean applied. Empty until it is set, or taken over from OpenCV.
+  int depth = CV_32F;  ///< What the Net's layers take it as.
+  cv::dnn::MatShape given_shape;
+  bool is_ahead = false;  ///< Whether OpenCV's own copy is older.
+};
+
+/// A Net's inputs while it runs on the GPU, in pinned memory.
 /// OpenCV's own copy is refreshed only when a shape changes, which keeps the Net's shape queries right.
 class StagedInputs {
  public:
   explicit StagedInputs(engine::Backend& backend) : pool_(backend) {}
 
   /// Has finished reading `blob` when it returns. If it throws, the previous input stands.
+  /// The Mats that all() returned before do not change.
   void set(cv::dnn::Net& net, cv::InputArray blob, const cv::String& name, double scale, const cv::Scalar& mean);
 
-  /// The first `count` inputs, taking over those that were set before the Net asked for CUDA.
-  std::vector<cv::Mat> all(const cv::dnn::Net& net, std::size_t count);
+  /// The first `count` inputs, taking over those that only OpenCV has. Throws NeedsCpu if floats cannot hold one.
+  std::vector<StagedInput> all(const cv::dnn::Net& net, std::size_t count);
 
-  /// Gives the inputs to OpenCV, for a Net that goes back to the CPU.
+  /// Brings OpenCV's copies up to date, for a forward on the CPU.
   void hand_back(cv::dnn::Net& net);
 
  private:
-  void stage(std::size_t index, const cv::Mat& blob, double scale, const cv::Scalar& mean);
-
   PinnedPool pool_;
-  std::vector<cv::Mat> staged_;
+  std::vector<StagedInput> staged_;
 };
 
 }  // namespace dnncuda::dnn

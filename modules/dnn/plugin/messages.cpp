@@ -6,6 +6,8 @@
 #include <opencv2/core/utils/logger.hpp>
 #include <string_view>
 
+#include "dnncuda/csl/error.hpp"
+
 namespace dnncuda::dnn {
 namespace {
 
@@ -22,6 +24,27 @@ void FallbackNotices::report(const std::string& what, const std::string& why) {
   }
   if (told_.insert(what + why).second && cv::utils::logging::getLogLevel() >= cv::utils::logging::LOG_LEVEL_WARNING) {
     std::cerr << "dnncuda: " + what + " runs on the CPU: " + why + "\n";
+  }
+}
+
+cv::Exception as_opencv_error(const std::exception_ptr& error) {
+  const auto with_code = [](cv::Error::Code code, const std::exception& cause) {
+    return cv::Exception(code, cause.what(), "dnncuda", __FILE__, __LINE__);
+  };
+  try {
+    std::rethrow_exception(error);
+  } catch (const cv::Exception& cause) {
+    return cause;
+  } catch (const csl::AllocFailedError& cause) {
+    return with_code(cv::Error::StsNoMem, cause);
+  } catch (const std::bad_alloc& cause) {
+    return with_code(cv::Error::StsNoMem, cause);
+  } catch (const csl::Error& cause) {
+    return with_code(cv::Error::GpuApiCallError, cause);
+  } catch (const std::logic_error& cause) {
+    return with_code(cv::Error::StsBadArg, cause);
+  } catch (const std::exception& cause) {
+    return with_code(cv::Error::StsError, cause);
   }
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <exception>
+#include <opencv2/core.hpp>
 #include <set>
 #include <string>
 
@@ -14,5 +16,8 @@ class FallbackNotices {
  private:
   std::set<std::string> told_;
 };
+
+/// A program that uses OpenCV catches cv::Exception.
+cv::Exception as_opencv_error(const std::exception_ptr& error);
 
 }  // namespace dnncuda::dnn

@@ -9,33 +9,42 @@
 
 namespace dnncuda::dnn {
 
-/// What the plugin knows of a Net that has asked for CUDA, and the decision where each call goes.
-/// It hangs on the Net's input layer, so copies of the Net share it and it dies with the last of them.
+/// What the plugin knows of a Net, and the decision where each call goes. Copies of the Net share it.
 class NetState {
  public:
-  /// Null for a Net that never named the CUDA backend or a CUDA target.
+  /// Null for a Net that the plugin has had no reason to look at.
   static NetState* find(const cv::dnn::Net& net);
   static NetState& attach(const cv::dnn::Net& net);
 
   void set_backend(cv::dnn::Net& net, int backend);
   void set_target(int target) { target_ = target; }
+  void set_fusion(bool fusion) { fusion_ = fusion; }
+  void note_change_of_model();
 
-  /// Both return false, or nothing, if the call is OpenCV's to answer.
+  /// These return false, or nothing, if the call is OpenCV's to answer.
   bool set_input(cv::dnn::Net& net, cv::InputArray blob, const cv::String& name, double scale, const cv::Scalar& mean);
-  std::optional<std::vector<std::vector<cv::Mat>>> forward(cv::dnn::Net& net, const Request& request);
+  std::optional<Results> forward(cv::dnn::Net& net, const Request& request);
+  std::optional<cv::AsyncArray> forward_async(cv::dnn::Net& net, const cv::String& name);
+  /// In ticks, for each of Net::getLayerNames().
+  std::optional<std::vector<double>> layer_ticks(const cv::dnn::Net& net);
 
   const std::string& last_device() const { return last_device_; }
 
  private:
   /// Opens the GPU on first use. Null if the Net is not to run there.
-  GpuNet* gpu(cv::dnn::Net& net);
+  GpuNet* gpu();
+  /// Calls `forward` with the GPU's side of the Net, or else says why not and prepares OpenCV's.
+  template <class Result, class Forward>
+  std::optional<Result> on_gpu(cv::dnn::Net& net, const Forward& forward);
+  engine::PlanOptions options() const;
 
   bool wants_cuda_ = false;
   bool named_a_backend_ = false;
   int target_ = cv::dnn::DNN_TARGET_CPU;
+  bool fusion_ = true;
+  FallbackNotices notices_;
   std::unique_ptr<GpuNet> gpu_;
   std::string obstacle_;
-  FallbackNotices notices_;
   std::string last_device_ = "CPU";
 };
 

@@ -29,8 +29,16 @@ Originals find_all() {
   find(all.forward_names, "3Net7forwardERKNS_12_OutputArrayERKSt6vectorI" + string + "SaISC_EE");
   find(all.forward_layers, "3Net7forwardERSt6vectorIS3_INS_3MatESaIS4_EESaIS6_EERKS3_I" + string + "SaISF_EE");
   find(all.forward_async, "3Net12forwardAsyncERK" + string);
+  find(all.enable_fusion, "3Net12enableFusionEb");
+  find(all.set_param, "3Net8setParamEiiRKNS_3MatE");
+  find(all.perf_profile, "3Net14getPerfProfileERSt6vectorIdSaIdEE");
   find(all.available_targets, "19getAvailableTargetsENS1_7BackendE");
   find(all.available_backends, "20getAvailableBackendsEv");
+  if (DNNCUDA_OPENCV >= 500) {
+    find(all.set_named_param, "3Net8setParamERK" + string + "iRKNS_3MatE");
+    find(all.prepare_for_inference, "3Net4Impl19prepareForInferenceEv");
+    find(all.create_layer, "12LayerFactory19createLayerInstanceERK" + string + "RNS1_11LayerParamsE");
+  }
   return all;
 }
 

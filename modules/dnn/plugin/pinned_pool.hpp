@@ -5,6 +5,7 @@
 #include <opencv2/dnn.hpp>
 #include <vector>
 
+#include "modules/dnn/version.hpp"
 #include "modules/engine/backend.hpp"
 
 namespace dnncuda::dnn {

@@ -2,24 +2,28 @@
 #include <cmath>
 #include <opencv2/dnn/all_layers.hpp>
 
-#include "layers/affine.hpp"
-#include "layers/binary.hpp"
-#include "modules/dnn/rules.hpp"
+#include "modules/dnn/compose.hpp"
 
 namespace dnncuda::dnn {
 namespace {
 
 namespace ocv = cv::dnn;
-using Kind = layers::Activation::Kind;
+using Kind = Activation::Kind;
+using Rare = Function::Kind;
 
-Values activate(LayerImport& layer, layers::Activation activation) {
-  return {layer.add(layers::Affine({{}, {}, false, activation}), {layer.input()})};
+Values activate(LayerImport& layer, Activation activation) {
+  return {add_activation(layer, layer.input(), activation)};
+}
+Values apply(LayerImport& layer, Function function) { return {add_function(layer, layer.input(), function)}; }
+
+template <Kind Which>
+Values import_plain(LayerImport& layer) {
+  return activate(layer, {Which});
 }
 
-template <class Layer, Kind Function>
-Values import_plain(LayerImport& layer) {
-  layer.as<Layer>();
-  return activate(layer, {Function});
+template <Rare Which>
+Values import_rare(LayerImport& layer) {
+  return apply(layer, {Which});
 }
 
 Values import_relu(LayerImport& layer) {
@@ -29,16 +33,16 @@ Values import_relu(LayerImport& layer) {
 
 Values import_prelu(LayerImport& layer) {
   if (layer.is<ocv::ReLULayer>()) return import_relu(layer);  // OpenCV's choice when all slopes are equal.
-  layer.as<ocv::ChannelsPReLULayer>();
   const cv::Mat& slopes = layer.blobs().at(0);
-  Dims shape(layer.output_shape().size(), 1);
-  const cv::dnn::MatShape stored = shape_of(slopes);
-  const auto count = static_cast<int>(slopes.total());
-  if (shape.size() < 2 || layer.output_shape()[1] != count || std::count(stored.begin(), stored.end(), count) != 1) {
-    decline("its slopes are not one to a channel");
+  const Dims output = layer.output_shape();
+  Dims shape = to_dims(shape_of(slopes));
+  const auto count = static_cast<std::int64_t>(slopes.total());
+  if (std::count(shape.begin(), shape.end(), count) == 1 || DNNCUDA_OPENCV < 408) {
+    if (output.size() < 2 || output[1] != count) decline("its slopes are not one to a channel");
+    shape.assign(output.size(), 1);
+    shape[1] = count;
   }
-  shape[1] = count;
-  return {layer.add(layers::Binary(layers::BinaryKind::Prelu), {layer.input(), layer.add_constant(slopes, shape)})};
+  return {add_arithmetic(layer, BinaryKind::Prelu, layer.input(), layer.add_constant(slopes, shape))};
 }
 
 Values import_clip(LayerImport& layer) {
@@ -66,18 +70,36 @@ Values import_exp(LayerImport& layer) {
 
 Values import_power(LayerImport& layer) {
   const auto& power = layer.as<ocv::PowerLayer>();
-  const Dims shape = layer.output_shape();
-  if (power.power != 1 || shape.size() < 2) {
-    return activate(layer, {Kind::Power, power.scale, power.shift, power.power});
-  }
-  const layers::Epilogue line{std::vector<float>(shape[1], power.scale), std::vector<float>(shape[1], power.shift)};
-  return {layer.add(layers::Affine(line), {layer.input()})};
+  if (power.power != 1) return activate(layer, {Kind::Power, power.scale, power.shift, power.power});
+  const ValueId scaled = add_scaling(layer, layer.input(), power.scale);
+  return {power.shift == 0 ? scaled : add_arithmetic(layer, BinaryKind::Add, scaled, add_scalar(layer, power.shift))};
 }
 
 Values import_identity(LayerImport& layer) {
   if (layer.is<ocv::PowerLayer>()) return import_power(layer);  // A Dropout that scales at inference.
-  layer.as<ocv::BlankLayer>();
-  return layer.inputs();
+  return layer.is_in_graph() ? Values{layer.input(0)} : layer.inputs();
+}
+
+Values import_not(LayerImport& layer) {
+  if (DNNCUDA_OPENCV < 500) return {add_function(layer, activate(layer, {Kind::Power, -1, 1, 1})[0], {Rare::Floor})};
+  if (!is_boolean(layer.input_depth())) decline("it inverts the bits of integers");
+  return {add_arithmetic(layer, BinaryKind::Equal, layer.input(), add_scalar(layer, 0))};
+}
+
+Values import_celu(LayerImport& layer) { return apply(layer, {Rare::Celu, layer.as<ocv::CeluLayer>().alpha}); }
+
+Values import_threshold(LayerImport& layer) {
+  return apply(layer, {Rare::Threshold, layer.as<ocv::ThresholdedReluLayer>().alpha});
+}
+
+Values import_shrink(LayerImport& layer) {
+  const auto& shrink = layer.as<ocv::ShrinkLayer>();
+  return apply(layer, {Rare::Shrink, shrink.lambd, shrink.bias});
+}
+
+Values import_is_infinite(LayerImport& layer) {
+  const auto flag = [&](const char* name) { return layer.params().get<bool>(name, true) ? 1.0F : 0.0F; };
+  return apply(layer, {Rare::IsInfinite, flag("detect_positive"), flag("detect_negative")});
 }
 
 const bool kRegistered = register_rules({
@@ -90,23 +112,45 @@ const bool kRegistered = register_rules({
     {"HardSigmoid", import_hard_sigmoid},
     {"Exp", import_exp},
     {"Power", import_power},
-    {"Identity", import_identity},
+    {"Identity", Rule(import_identity).with_integers()},
     {"Dropout", import_identity},
     {"Silence", import_identity},
-    {"Sigmoid", import_plain<ocv::SigmoidLayer, Kind::Sigmoid>},
-    {"Swish", import_plain<ocv::SwishLayer, Kind::Swish>},
-    {"TanH", import_plain<ocv::TanHLayer, Kind::Tanh>},
-    {"Mish", import_plain<ocv::MishLayer, Kind::Mish>},
-    {"HardSwish", import_plain<ocv::HardSwishLayer, Kind::HardSwish>},
-    {"Softplus", import_plain<ocv::SoftplusLayer, Kind::Softplus>},
-    {"BNLL", import_plain<ocv::BNLLLayer, Kind::Softplus>},
-    {"AbsVal", import_plain<ocv::AbsLayer, Kind::Abs>},
-    {"Sqrt", import_plain<ocv::SqrtLayer, Kind::Sqrt>},
-    {"Log", import_plain<ocv::LogLayer, Kind::Log>},
-#if CV_VERSION_MINOR >= 8
-    {"Gelu", import_plain<ocv::GeluLayer, Kind::Gelu>},
-    {"GeluApproximation", import_plain<ocv::GeluApproximationLayer, Kind::GeluTanh>},
-#endif
+    {"Not", Rule(import_not).with_integers()},
+    {"Celu", import_celu},
+    {"ThresholdedRelu", import_threshold},
+    {"Shrink", import_shrink},
+    {"IsInf", import_is_infinite},
+    {"Sigmoid", import_plain<Kind::Sigmoid>},
+    {"Swish", import_plain<Kind::Swish>},
+    {"TanH", import_plain<Kind::Tanh>},
+    {"Mish", import_plain<Kind::Mish>},
+    {"HardSwish", import_plain<Kind::HardSwish>},
+    {"Softplus", import_plain<Kind::Softplus>},
+    {"BNLL", import_plain<Kind::Softplus>},
+    {"AbsVal", import_plain<Kind::Abs>},
+    {"Sqrt", import_plain<Kind::Sqrt>},
+    {"Log", import_plain<Kind::Log>},
+    {"Gelu", import_plain<Kind::Gelu>},
+    {"GeluApproximation", import_plain<Kind::GeluTanh>},
+    {"Ceil", import_rare<Rare::Ceil>},
+    {"Floor", import_rare<Rare::Floor>},
+    {"Round", import_rare<Rare::Round>},
+    {"Sign", import_rare<Rare::Sign>},
+    {"Reciprocal", import_rare<Rare::Reciprocal>},
+    {"Erf", import_rare<Rare::Erf>},
+    {"Sin", import_rare<Rare::Sin>},
+    {"Cos", import_rare<Rare::Cos>},
+    {"Tan", import_rare<Rare::Tan>},
+    {"Asin", import_rare<Rare::Asin>},
+    {"Acos", import_rare<Rare::Acos>},
+    {"Atan", import_rare<Rare::Atan>},
+    {"Sinh", import_rare<Rare::Sinh>},
+    {"Cosh", import_rare<Rare::Cosh>},
+    {"Asinh", import_rare<Rare::Asinh>},
+    {"Acosh", import_rare<Rare::Acosh>},
+    {"Atanh", import_rare<Rare::Atanh>},
+    {"Softsign", import_rare<Rare::Softsign>},
+    {"IsNaN", import_rare<Rare::IsNan>},
 });
 
 }  // namespace

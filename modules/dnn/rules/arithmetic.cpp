@@ -1,45 +1,19 @@
+#include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <map>
 #include <opencv2/dnn/all_layers.hpp>
 
 #include "layers/affine.hpp"
-#include "layers/binary.hpp"
-#include "modules/dnn/rules.hpp"
+#include "layers/select.hpp"
+#include "modules/dnn/compose.hpp"
 
 namespace dnncuda::dnn {
 namespace {
 
 namespace ocv = cv::dnn;
 using layers::Affine;
-using layers::BinaryKind;
 using layers::Epilogue;
-
-/// A constant as one number for each channel of `shape`, if that is how it broadcasts. Otherwise empty.
-std::vector<float> per_channel(const std::optional<layers::Constant>& constant, const Dims& shape) {
-  if (!constant || shape.size() < 2 || constant->shape.size() > shape.size()) return {};
-  const float* values = constant->data.get();
-  const std::int64_t count = csl::element_count(constant->shape);
-  std::vector<float> terms(shape[1], values[0]);
-  if (count == 1) return terms;
-  Dims aligned = constant->shape;
-  aligned.insert(aligned.begin(), shape.size() - aligned.size(), 1);
-  if (count != shape[1] || aligned[1] != count) return {};
-  terms.assign(values, values + count);
-  return terms;
-}
-
-/// x `kind` constant as an epilogue, if it is one.
-std::optional<Epilogue> as_channel_terms(BinaryKind kind, std::vector<float> terms) {
-  if (terms.empty()) return std::nullopt;
-  for (float& term : terms) {
-    if (kind == BinaryKind::Subtract) term = -term;
-    if (kind == BinaryKind::Divide) term = 1 / term;
-    if (!std::isfinite(term)) return std::nullopt;  // Folded into weights, it would turn infinities into NaN.
-  }
-  if (kind == BinaryKind::Add || kind == BinaryKind::Subtract) return Epilogue{{}, terms};
-  if (kind == BinaryKind::Multiply || kind == BinaryKind::Divide) return Epilogue{terms};
-  return std::nullopt;
-}
 
 ValueId combine_all(LayerImport& layer, BinaryKind kind, const Values& terms) {
   ValueId result = terms.at(0);
@@ -52,38 +26,61 @@ std::string operation_of(const LayerImport& layer) {
 }
 
 BinaryKind kind_of(const std::string& operation) {
-  const std::map<std::string, BinaryKind> kinds{{"sum", BinaryKind::Add},       {"add", BinaryKind::Add},
-                                                {"mean", BinaryKind::Add},      {"sub", BinaryKind::Subtract},
-                                                {"prod", BinaryKind::Multiply}, {"mul", BinaryKind::Multiply},
-                                                {"div", BinaryKind::Divide},    {"max", BinaryKind::Max},
-                                                {"min", BinaryKind::Min},       {"pow", BinaryKind::Pow}};
+  const std::map<std::string, BinaryKind> kinds{
+      {"sum", BinaryKind::Add},      {"add", BinaryKind::Add},       {"mean", BinaryKind::Add},
+      {"sub", BinaryKind::Subtract}, {"prod", BinaryKind::Multiply}, {"mul", BinaryKind::Multiply},
+      {"div", BinaryKind::Divide},   {"max", BinaryKind::Max},       {"min", BinaryKind::Min},
+      {"pow", BinaryKind::Pow},      {"mod", BinaryKind::Modulo},    {"fmod", BinaryKind::Remainder},
+      {"equal", BinaryKind::Equal},  {"less", BinaryKind::Less},     {"lessorequal", BinaryKind::LessOrEqual},
+      {"and", BinaryKind::And},      {"or", BinaryKind::Or},         {"xor", BinaryKind::Xor}};
   const auto found = kinds.find(operation);
   if (found == kinds.end()) decline("there is no GPU node for the operation \"" + operation + "\"");
   return found->second;
 }
 
+ValueId combine_named(LayerImport& layer, std::string operation, Values terms) {
+  operation.erase(std::remove(operation.begin(), operation.end(), '_'), operation.end());
+  if (operation.rfind("greater", 0) == 0) {
+    std::reverse(terms.begin(), terms.end());
+    operation.replace(0, std::strlen("greater"), "less");
+  }
+  if (operation == "lessequal") operation = "lessorequal";
+  const ValueId result = combine_all(layer, kind_of(operation), terms);
+  if (operation != "mean") return result;
+  return add_arithmetic(layer, BinaryKind::Divide, result, add_scalar(layer, static_cast<float>(terms.size())));
+}
+
+/// Darknet's shortcut adds tensors that differ in channels: one with too many is cut, and one with too few padded.
+ValueId with_channels(LayerImport& layer, ValueId x, std::int64_t channels) {
+  const std::int64_t own = layer.shape(x)[1];
+  if (own == channels) return x;
+  if (operation_of(layer) != "sum") decline("its inputs differ in channels");
+  if (own > channels) return add_slice(layer, x, 1, 0, channels);
+  Dims after(layer.rank(x), 0);
+  after[1] = channels - own;
+  return add_padding(layer, x, Dims(after.size(), 0), after);
+}
+
 Values import_eltwise(LayerImport& layer) {
-  layer.as<ocv::EltwiseLayer>();
   Values terms = layer.inputs();
   const Dims output = layer.output_shape();
   for (std::size_t i = 0; i < terms.size(); ++i) {
-    const Dims shape = layer.shape(terms[i]);
-    if (shape.size() != output.size() || shape[1] != output[1]) decline("its inputs differ in rank or in channels");
+    if (layer.shape(terms[i]).size() != output.size()) decline("its inputs differ in rank");
+    if (output.size() >= 2) terms[i] = with_channels(layer, terms[i], output[1]);
     if (layer.params().has("coeff")) {
       terms[i] = add_scaling(layer, terms[i], layer.params().get("coeff").get<float>(static_cast<int>(i)));
     }
   }
-  return {combine_all(layer, kind_of(operation_of(layer)), terms)};
+  return {combine_named(layer, operation_of(layer), terms)};
 }
 
-#if CV_VERSION_MINOR >= 7
 Values import_nary(LayerImport& layer) {
-  layer.as<ocv::NaryEltwiseLayer>();
   const std::string operation = operation_of(layer);
-  const ValueId result = combine_all(layer, kind_of(operation), layer.inputs());
-  return {operation == "mean" ? add_scaling(layer, result, 1 / static_cast<float>(layer.inputs().size())) : result};
+  if (operation == "where") return {layer.add(layers::Select(), layer.inputs())};
+  const ValueId result = combine_named(layer, operation, layer.inputs());
+  const bool picks = operation == "max" || operation == "min" || is_boolean(layer.output_depth());
+  return {picks ? result : as_output_type(layer, result)};
 }
-#endif
 
 /// The shape in which `count` factors broadcast over `shape`: they cover the shortest run of axes from `axis` on.
 Dims factor_shape(const Dims& shape, int axis, std::int64_t count) {
@@ -95,20 +92,19 @@ Dims factor_shape(const Dims& shape, int axis, std::int64_t count) {
 
 Values import_scale(LayerImport& layer) {
   const auto& scale = layer.as<ocv::ScaleLayer>();
-  if (layer.params().get<cv::String>("mode", "scale") != "scale") decline("it compares instead of scaling");
   const std::vector<cv::Mat>& blobs = layer.blobs();
-  if (layer.inputs().size() != (blobs.empty() ? 2U : 1U)) decline("it has both weights and a second input");
-  ValueId result = layer.inputs()[0];
-  const auto apply = [&](BinaryKind kind, std::size_t blob) {
-    const std::int64_t count = blobs.empty() ? csl::element_count(layer.shape(layer.inputs()[1]))
-                                             : static_cast<std::int64_t>(blobs[blob].total());
-    const Dims shape = factor_shape(layer.shape(result), count == 1 ? 0 : layer.axis_of(result, scale.axis), count);
-    result = add_arithmetic(
-        layer, kind, result,
-        blobs.empty() ? layer.reshape(layer.inputs()[1], shape) : layer.add_constant(blobs[blob], shape));
+  if (layer.input_count() != (blobs.empty() ? 2U : 1U)) decline("it has both weights and a second input");
+  ValueId result = layer.input(0);
+  const auto factors = [&](std::size_t blob) {
+    const ValueId given = blobs.empty() ? layer.input(1) : layer.add_blob(blobs[blob]);
+    const std::int64_t count = csl::element_count(layer.shape(given));
+    return layer.reshape(given,
+                         factor_shape(layer.shape(result), count == 1 ? 0 : layer.axis_of(result, scale.axis), count));
   };
-  if (blobs.size() == 2 || !scale.hasBias) apply(BinaryKind::Multiply, 0);
-  if (scale.hasBias) apply(BinaryKind::Add, blobs.size() - 1);
+  const auto mode = layer.params().get<cv::String>("mode", "scale");
+  if (mode != "scale") return {combine_named(layer, mode, {result, factors(blobs.size() - 1)})};
+  if (blobs.size() == 2 || !scale.hasBias) result = add_arithmetic(layer, BinaryKind::Multiply, result, factors(0));
+  if (scale.hasBias) result = add_arithmetic(layer, BinaryKind::Add, result, factors(blobs.size() - 1));
   return {result};
 }
 
@@ -138,31 +134,25 @@ Values import_batch_norm(LayerImport& layer) {
   return {layer.add(Affine(line), {layer.input()})};
 }
 
+/// The classic engine's, which rounds.
+Values import_cast(LayerImport& layer) {
+  const int depth = layer.output_depth();
+  if (depth == CV_32F || depth == CV_64F || depth == layer.input_depth()) return {layer.input()};
+  if (depth == CV_16F) return {add_function(layer, layer.input(), {Function::Kind::RoundToHalf})};
+  if (!is_integer(depth)) decline("it casts to bfloat16");
+  if (is_boolean(depth)) return {add_arithmetic(layer, BinaryKind::Or, layer.input(), add_scalar(layer, 0))};
+  return {as_output_type(layer, add_function(layer, layer.input(), {Function::Kind::Round}))};
+}
+
 const bool kRegistered = register_rules({
     {"Eltwise", import_eltwise},
+    {"NaryEltwise", Rule(import_nary).with_integers()},
     {"Scale", import_scale},
     {"Shift", import_scale},
+    {"Compare", import_scale},
     {"BatchNorm", import_batch_norm},
-#if CV_VERSION_MINOR >= 7
-    {"NaryEltwise", import_nary},
-#endif
+    {"Cast", Rule(import_cast).with_integers()},
 });
 
 }  // namespace
-
-ValueId add_scaling(LayerImport& layer, ValueId value, float factor) {
-  if (factor == 1) return value;
-  return add_arithmetic(layer, BinaryKind::Multiply, value,
-                        layer.add_constant(cv::Mat(1, 1, CV_32F, cv::Scalar(factor)), {1}));
-}
-
-ValueId add_arithmetic(LayerImport& layer, BinaryKind kind, ValueId a, ValueId b) {
-  if ((kind == BinaryKind::Add || kind == BinaryKind::Multiply) && layer.constant(a)) std::swap(a, b);
-  if (const std::optional<Epilogue> line = as_channel_terms(kind, per_channel(layer.constant(b), layer.shape(a)))) {
-    return layer.add(Affine(*line), {a});
-  }
-  if (kind == BinaryKind::Add && layer.shape(a) == layer.shape(b)) return layer.add(Affine({{}, {}, true}), {a, b});
-  return layer.add(layers::Binary(kind), {a, b});
-}
-
 }  // namespace dnncuda::dnn

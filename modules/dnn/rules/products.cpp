@@ -1,71 +1,63 @@
-#include <numeric>
-#include <opencv2/dnn/all_layers.hpp>
+#include <cmath>
 
-#include "layers/binary.hpp"
 #include "layers/inner_product.hpp"
-#include "layers/matmul.hpp"
-#include "layers/permute.hpp"
-#include "modules/dnn/rules.hpp"
+#include "layers/softmax.hpp"
+#include "modules/dnn/compose.hpp"
 
 namespace dnncuda::dnn {
 namespace {
 
-namespace ocv = cv::dnn;
 using layers::InnerProduct;
 
 /// Swaps the last two axes, if the layer has this flag set.
 ValueId transposed_if(LayerImport& layer, const char* flag, ValueId value) {
   if (!layer.params().get<bool>(flag, false)) return value;
-  std::vector<int> order(layer.shape(value).size());
+  std::vector<int> order = axes_between(0, layer.rank(value));
   if (order.size() < 2) decline("it transposes a vector");
-  std::iota(order.begin(), order.end(), 0);
   std::swap(order.back(), *(order.end() - 2));
-  return layer.add(layers::Permute(order), {value});
+  return add_permutation(layer, value, order);
 }
 
 /// Treats all axes of x before the features as rows.
-ValueId times_weights(LayerImport& layer, ValueId x, InnerProduct op) {
-  const std::int64_t features = op.weights.shape[1 - op.output_axis()];
-  return layer.add(std::move(op), {layer.reshape(x, {csl::element_count(layer.shape(x)) / features, features})});
+ValueId times_rows(LayerImport& layer, ValueId x, const layers::Constant& weights) {
+  const std::int64_t features = weights.shape[1];
+  return layer.add(InnerProduct(weights, InnerProduct::Order::OutputsByInputs),
+                   {layer.reshape(x, {csl::element_count(layer.shape(x)) / features, features})});
+}
+
+ValueId product_of(LayerImport& layer, ValueId a, ValueId b) {
+  a = transposed_if(layer, "transA", a);
+  const std::optional<layers::Constant> weights = layer.constant(b);
+  if (weights && weights->shape.size() == 2 && layer.params().get<bool>("transB", false)) {
+    return times_rows(layer, a, *weights);
+  }
+  b = transposed_if(layer, "transB", b);
+  if (layer.rank(a) == 1) a = layer.reshape(a, {1, layer.shape(a)[0]});
+  if (layer.rank(b) == 1) b = layer.reshape(b, {layer.shape(b)[0], 1});
+  return add_matmul(layer, a, b);
 }
 
 Values import_inner_product(LayerImport& layer) {
-  layer.as<ocv::InnerProductLayer>();
   const std::vector<cv::Mat>& blobs = layer.blobs();
-  if (blobs.empty()) {
-    if (layer.inputs().size() != 2) decline("it has neither weights nor two inputs");
-    if (CV_VERSION_MINOR < 7) return {layer.add(layers::MatMul(), layer.inputs())};
-    return {layer.add(layers::MatMul(), {transposed_if(layer, "transA", layer.inputs()[0]),
-                                         transposed_if(layer, "transB", layer.inputs()[1])})};
-  }
   const Dims output = layer.output_shape();
+  if (blobs.empty()) {
+    if (layer.input_count() != 2) decline("it has neither weights nor two inputs");
+    if (DNNCUDA_OPENCV < 407) return {add_matmul(layer, layer.input(0), layer.input(1))};
+    return {layer.reshape(product_of(layer, layer.input(0), layer.input(1)), output)};
+  }
   const Dims weights{output.back(),
-                     csl::element_count(layer.shape(layer.input())) * output.back() / csl::element_count(output)};
-  InnerProduct op(to_constant(blobs[0], weights), InnerProduct::Order::OutputsByInputs);
-  if (layer.params().get<bool>("bias_term", true)) op.epilogue.shift = to_floats(blobs.at(1));
-  return {layer.reshape(times_weights(layer, layer.input(), std::move(op)), output)};
+                     csl::element_count(layer.input_shape()) * output.back() / csl::element_count(output)};
+  ValueId y = times_rows(layer, layer.input(), to_constant(blobs[0], weights));
+  if (layer.params().get<bool>("bias_term", true)) {
+    y = add_arithmetic(layer, BinaryKind::Add, y, layer.add_constant(blobs.at(1), {output.back()}));
+  }
+  return {layer.reshape(y, output)};
 }
 
-#if CV_VERSION_MINOR >= 9
-/// alpha * a * b, where b is the first blob or else the second input. A constant matrix leaves the result of rank 2.
-ValueId scaled_product(LayerImport& layer, bool constant_b) {
-  const ValueId a = transposed_if(layer, "transA", layer.inputs().at(0));
-  const ValueId b =
-      constant_b ? layer.add_constant(layer.blobs().at(0), to_dims(shape_of(layer.blobs()[0]))) : layer.inputs().at(1);
-  const std::optional<layers::Constant> weights = layer.constant(b);
-  const auto order = layer.params().get<bool>("transB", false) ? InnerProduct::Order::OutputsByInputs
-                                                               : InnerProduct::Order::InputsByOutputs;
-  const ValueId product = weights && weights->shape.size() == 2
-                              ? times_weights(layer, a, InnerProduct(*weights, order))
-                              : layer.add(layers::MatMul(), {a, transposed_if(layer, "transB", b)});
-  return add_scaling(layer, product, layer.params().get<float>("alpha", 1));
-}
-
-/// Adds beta * c. OpenCV keeps a vector as a column, with its true rank in a parameter.
-ValueId plus_bias(LayerImport& layer, ValueId product, bool constant_c) {
-  const float beta = layer.params().get<float>("beta", 1);
-  Dims shape = constant_c ? to_dims(shape_of(layer.blobs().back())) : layer.shape(layer.inputs().back());
-  int rank = layer.params().get<int>("real_ndims_C", -1);
+/// Adds beta * c. OpenCV 4 keeps a vector as a column, with its true rank in a parameter.
+ValueId plus_bias(LayerImport& layer, ValueId product, ValueId bias) {
+  const Dims shape = layer.shape(bias);
+  int rank = DNNCUDA_OPENCV >= 500 ? layer.rank(bias) : layer.params().get<int>("real_ndims_C", -1);
   if (rank < 0) {
     // A computed bias has no such parameter. A column as long as a row of the product is a vector.
     const Dims whole = layer.shape(product);
@@ -73,36 +65,63 @@ ValueId plus_bias(LayerImport& layer, ValueId product, bool constant_c) {
     if (rank == 1 && whole.back() > 1 && whole.back() == *(whole.end() - 2))
       decline("its bias may be a row or a column");
   }
-  if (rank <= 1) shape = {csl::element_count(shape)};
-  const ValueId bias = constant_c ? layer.add_constant(layer.blobs().back() * beta, shape)
-                                  : add_scaling(layer, layer.reshape(layer.inputs().back(), shape), beta);
-  return add_arithmetic(layer, layers::BinaryKind::Add, product, bias);
+  if (rank <= 1) bias = layer.reshape(bias, {csl::element_count(shape)});
+  return add_arithmetic(layer, BinaryKind::Add, product,
+                        add_scaling(layer, bias, layer.params().get<float>("beta", 1)));
 }
 
+/// alpha * a * b + beta * c, where b and c are blobs if they are constant, and else further inputs.
 Values import_gemm(LayerImport& layer) {
-  layer.as<ocv::GemmLayer>();
-  const cv::dnn::LayerParams& params = layer.params();
-  const ValueId product = layer.reshape(scaled_product(layer, params.get<bool>("constB", false)), layer.output_shape());
-  if (!params.get<bool>("have_bias", false)) return {product};
-  return {plus_bias(layer, product, params.get<bool>("constC", false))};
+  const Values inputs = layer.inputs();
+  const std::vector<cv::Mat>& blobs = layer.blobs();
+  const bool constant_b = inputs.size() == 1 || layer.params().get<bool>("constB", false);
+  ValueId y = product_of(layer, inputs.at(0), constant_b ? layer.add_blob(blobs.at(0)) : inputs.at(1));
+  y = add_scaling(layer, layer.reshape(y, layer.output_shape()), layer.params().get<float>("alpha", 1));
+  if (inputs.size() + blobs.size() < 3) return {y};
+  const bool constant_c = inputs.size() == (constant_b ? 1U : 2U);
+  return {plus_bias(layer, y, constant_c ? layer.add_blob(blobs.back()) : inputs.back())};
 }
 
 Values import_matmul(LayerImport& layer) {
-  layer.as<ocv::MatMulLayer>();
-  const bool constant = !layer.blobs().empty();
-  const ValueId product = layer.reshape(scaled_product(layer, constant), layer.output_shape());
-  if (layer.inputs().size() + layer.blobs().size() < 3) return {product};
   if (layer.params().get<float>("beta", 1) != 1) decline("it scales its bias");
-  return {plus_bias(layer, product, constant)};
+  if (!layer.blobs().empty() && layer.input_count() != 1) decline("it has both weights and further inputs");
+  return import_gemm(layer);
 }
-#endif
+
+/// Self-attention, with one matrix for the queries, keys and values of all heads.
+Values import_attention(LayerImport& layer) {
+  const cv::dnn::LayerParams& params = layer.params();
+  const std::vector<cv::Mat>& blobs = layer.blobs();
+  if (layer.input_count() + blobs.size() != 3 || blobs.size() == 1 || params.get<bool>("do_rotary", false)) {
+    decline("it has a mask, a past or rotary positions");
+  }
+  const Dims in = layer.input_shape();
+  const ValueId weights = blobs.empty() ? layer.input(1) : layer.add_blob(blobs[0]);
+  const std::int64_t width = layer.shape(weights).at(1);
+  const ValueId bias = layer.reshape(blobs.empty() ? layer.input(2) : layer.add_blob(blobs[1]), {width});
+  const ValueId rows = layer.reshape(layer.input(0), {in.at(0) * in.at(1), in.at(2)});
+  const ValueId all = add_arithmetic(layer, BinaryKind::Add, add_matmul(layer, rows, weights), bias);
+
+  const std::int64_t heads = params.get<int>("num_heads");
+  const std::int64_t key_width = layer.integers("qkv_hidden_sizes").at(0);
+  const auto part = [&](std::int64_t first, std::int64_t count, const std::vector<int>& order) {
+    return add_permutation(
+        layer, layer.reshape(add_slice(layer, all, 1, first, count), {in[0], in[1], heads, count / heads}), order);
+  };
+  const ValueId scores = add_matmul(layer, part(0, key_width, {0, 2, 1, 3}), part(key_width, key_width, {0, 2, 3, 1}));
+  const std::int64_t depth = key_width / heads;
+  const float scale = 1 / params.get<float>("scale", std::sqrt(static_cast<float>(depth)));
+  const ValueId shares =
+      layer.add(layers::Softmax(3, layers::Softmax::Form::Plain), {add_scaling(layer, scores, scale)});
+  const ValueId y = add_matmul(layer, shares, part(2 * key_width, width - 2 * key_width, {0, 2, 1, 3}));
+  return {layer.reshape(add_permutation(layer, y, {0, 2, 1, 3}), layer.output_shape())};
+}
 
 const bool kRegistered = register_rules({
     {"InnerProduct", import_inner_product},
-#if CV_VERSION_MINOR >= 9
     {"Gemm", import_gemm},
     {"MatMul", import_matmul},
-#endif
+    {"Attention", import_attention},
 });
 
 }  // namespace

@@ -1,98 +1,101 @@
-#include <algorithm>
+#include <array>
 #include <opencv2/dnn/all_layers.hpp>
 
-#include "layers/convolution.hpp"
-#include "layers/pooling.hpp"
-#include "modules/dnn/rules.hpp"
+#include "modules/dnn/sliding.hpp"
 
 namespace dnncuda::dnn {
 namespace {
 
 namespace ocv = cv::dnn;
-using csl::nn::Pair;
-using csl::nn::Window;
-
-Pair pair_of(const std::vector<std::size_t>& numbers) {
-  if (numbers.size() != 2) decline("only 2D windows have a GPU node");
-  return {static_cast<int>(numbers[0]), static_cast<int>(numbers[1])};
-}
-
-Dims image_shape(const LayerImport& layer) {
-  Dims shape = layer.shape(layer.input());
-  if (shape.size() != 4) decline("only 2D windows have a GPU node");
-  return shape;
+int number_at(const std::vector<std::size_t>& numbers, std::size_t axis, int otherwise) {
+  return axis < numbers.size() ? static_cast<int>(numbers[axis]) : otherwise;
 }
 
 /// Convolution and pooling layers have the same members for this. With a pad mode, the pads in them are stale.
+/// `padded` is the tensor that the pads go around: the input, but a deconvolution's output.
 template <class Layer>
-Window window_of(const Layer& layer, Pair size, const Dims& input) {
-  Window window{size, pair_of(layer.strides)};
-  if (layer.padMode.empty()) {
-    window.pad_begin = pair_of(layer.pads_begin);
-    window.pad_end = pair_of(layer.pads_end);
-  } else if (layer.padMode == "SAME") {
-    for (const int axis : {0, 1}) {
-      const auto unused = static_cast<int>((input[axis + 2] - 1) % window.stride[axis]);
-      if (window.stride[axis] <= size[axis]) window.pad_begin[axis] = (size[axis] - 1 - unused) / 2;
+Slides slides_of(const Layer& layer, const Dims& sizes, const Dims& padded) {
+  if (sizes.size() + 2 != padded.size()) decline("its window has another rank than its input");
+  Slides slides;
+  for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
+    Slide slide{static_cast<int>(sizes[axis]), number_at(layer.strides, axis, 1)};
+    if (layer.padMode.empty()) {
+      slide.before = number_at(layer.pads_begin, axis, 0);
+      slide.after = number_at(layer.pads_end, axis, 0);
+    } else if (layer.padMode == "SAME" && slide.stride <= slide.size) {
+      slide.before = slide.after = (slide.size - 1 - static_cast<int>((padded[axis + 2] - 1) % slide.stride)) / 2;
+    } else if (layer.padMode != "SAME" && layer.padMode != "VALID") {
+      decline("its pad mode is \"" + layer.padMode + "\"");
     }
-    window.pad_end = window.pad_begin;
-  } else if (layer.padMode != "VALID") {
-    decline("its pad mode is \"" + layer.padMode + "\"");
+    slides.push_back(slide);
   }
-  return window;
+  return slides;
 }
 
+template <bool Transposed>
 Values import_convolution(LayerImport& layer) {
   const auto& convolution = layer.as<ocv::BaseConvolutionLayer>();
-  if (layer.blobs().empty()) decline("its filters are not constant");
-  const Dims input = image_shape(layer);
-  const Dims output = layer.output_shape();
-  const Dims filters = to_dims(shape_of(layer.blobs()[0]));
-  Window window = window_of(convolution, pair_of(convolution.kernel_size), input);
-  window.dilation = pair_of(convolution.dilations);
-  for (const int axis : {0, 1}) {
-    // "SAME" may ask for more outputs than its pads hold. OpenCV then reads zeros.
-    const std::int64_t reach = (output[axis + 2] - 1) * window.stride[axis] + window.span(axis);
-    window.pad_end[axis] =
-        std::max(window.pad_end[axis], static_cast<int>(reach - input[axis + 2] - window.pad_begin[axis]));
+  Values operands = layer.inputs();
+  for (const cv::Mat& blob : layer.blobs()) operands.push_back(layer.add_blob(blob));
+  if (operands.size() < 2 || operands.size() > 3 || (layer.input_count() > 1 && !layer.blobs().empty())) {
+    decline("it has several images, or only some of its weights are constant");
   }
-
-  layers::Convolution op(to_constant(layer.blobs()[0], filters), window, static_cast<int>(input[1] / filters.at(1)));
-  if (layer.blobs().size() > 1) op.epilogue.shift = to_floats(layer.blobs()[1]);
-  if (layer.blobs().size() > 1 && op.epilogue.shift.size() != static_cast<std::size_t>(filters[0])) {
-    decline("its bias is not one to a channel");
+  const Dims filters = layer.shape(operands[1]);
+  if (filters.size() < 3) decline("its filters have no window");
+  Slides slides = slides_of(convolution, {filters.begin() + 2, filters.end()},
+                            Transposed ? layer.output_shape() : layer.input_shape());
+  for (std::size_t axis = 0; axis < slides.size(); ++axis) {
+    slides[axis].dilation = number_at(convolution.dilations, axis, 1);
+    if (Transposed && DNNCUDA_OPENCV < 500 && slides[axis].dilation != 1) decline("it is dilated");
   }
-  return {layer.add(std::move(op), {layer.input()})};
+  const std::optional<ValueId> bias = operands.size() > 2 ? std::optional(operands[2]) : std::nullopt;
+  return {(Transposed ? add_deconvolution : add_convolution)(layer, operands[0], operands[1], bias, slides)};
 }
 
-layers::PoolingKind pooling_kind(const LayerImport& layer, const ocv::PoolingLayer& pooling) {
+PoolingKind pooling_kind(const LayerImport& layer, const ocv::PoolingLayer& pooling) {
   const cv::dnn::LayerParams& params = layer.params();
   if (params.has("pool") || params.has("kernel_size") || params.has("kernel_w") || params.has("kernel_h")) {
     const std::string kind = cv::toLowerCase(params.get<cv::String>("pool", "max"));
-    if (kind == "max") return layers::PoolingKind::Max;
-    if (kind == "sum") return layers::PoolingKind::Sum;
+    if (kind == "max") return PoolingKind::Max;
+    if (kind == "sum") return PoolingKind::Sum;
     if (kind == "ave") {
-      return pooling.avePoolPaddedArea ? layers::PoolingKind::AveragePadded : layers::PoolingKind::Average;
+      return pooling.avePoolPaddedArea ? PoolingKind::AveragePadded : PoolingKind::Average;
     }
   }
   decline("only max, average and sum pooling have a GPU node");
 }
 
-Values import_pooling(LayerImport& layer) {
-  const auto& pooling = layer.as<ocv::PoolingLayer>();
-  const layers::PoolingKind kind = pooling_kind(layer, pooling);
-  const Dims input = image_shape(layer);
-  const Dims output = layer.output_shape();
-  Pair size{layer.params().get<int>("kernel_h", 1), layer.params().get<int>("kernel_w", 1)};
-  if (!pooling.globalPooling) size = pair_of(pooling.kernel_size);
-  for (const int axis : {0, 1}) {
-    if (pooling.isGlobalPooling.at(axis + 1)) size[axis] = static_cast<int>(input[axis + 2]);
+Dims window_sizes(const LayerImport& layer, const ocv::PoolingLayer& pooling) {
+  const Dims in = layer.input_shape();
+  if (in.size() < 3 || in.size() > 5) decline("its input does not have one to three axes beside batch and channels");
+  Dims sizes(pooling.kernel_size.begin(), pooling.kernel_size.end());
+  if (pooling.globalPooling) {
+    sizes.clear();
+    const std::array<const char*, 3> names{"kernel_d", "kernel_h", "kernel_w"};
+    for (std::size_t axis = 2; axis < in.size(); ++axis) {
+      const std::size_t which = axis + names.size() - in.size();
+      sizes.push_back(pooling.isGlobalPooling.at(which) ? in[axis] : layer.params().get<int>(names.at(which), 1));
+    }
   }
-  const Pair output_size{static_cast<int>(output.at(2)), static_cast<int>(output.at(3))};
-  return {layer.add(layers::Pooling(kind, window_of(pooling, size, input), output_size), {layer.input()})};
+  if (in.size() == 3) sizes.resize(1);
+  return sizes;
 }
 
-const bool kRegistered = register_rules({{"Convolution", import_convolution}, {"Pooling", import_pooling}});
+Values import_pooling(LayerImport& layer) {
+  const auto& pooling = layer.as<ocv::PoolingLayer>();
+  const PoolingKind kind = pooling_kind(layer, pooling);
+  const Slides slides = slides_of(pooling, window_sizes(layer, pooling), layer.input_shape());
+  Values outputs{add_pooling(layer, kind, layer.input(), slides)};
+  if (layer.output_count() == 2 && slides.size() < 3)
+    outputs.push_back(add_pooling_indexes(layer, layer.input(), slides));
+  return outputs;
+}
+
+const bool kRegistered = register_rules({
+    {"Convolution", import_convolution<false>},
+    {"Deconvolution", import_convolution<true>},
+    {"Pooling", import_pooling},
+});
 
 }  // namespace
 }  // namespace dnncuda::dnn

@@ -1,14 +1,8 @@
 // Each import rule, and the passes, against OpenCV's CPU.
-#include <opencv2/dnn/layer.details.hpp>
-
-#include "test/modules/dnn/net_fixture.hpp"
+#include "test/modules/dnn/import_fixture.hpp"
 
 namespace dnncuda::test {
 namespace {
-
-using cv::dnn::LayerParams;
-using Ints = OnnxBuilder::Ints;
-using Tensor = OnnxBuilder::Tensor;
 
 class Families : public NetTest, public testing::WithParamInterface<std::string> {};
 
@@ -20,68 +14,12 @@ TEST_P(Families, MatchTheCpu) {
 INSTANTIATE_TEST_SUITE_P(Small, Families, testing::ValuesIn(classifier_families()),
                          [](const auto& info) { return info.param; });
 
-class Import : public NetTest {
- protected:
-  struct Setting {
-    template <class Value>
-    Setting(const char* key, const Value& to) : name(key), value(to) {}
-
-    std::string name;
-    cv::dnn::DictValue value;
-  };
-
-  /// An ONNX graph after a convolution, so that it meets channels-last halves.
-  static void check_onnx(const std::function<std::vector<Tensor>(OnnxBuilder&, Tensor)>& build) {
-    OnnxBuilder b;
-    const std::vector<Tensor> outputs = build(b, b.conv(b.input({2, 3, 9, 10}), 8, 3));
-    expect_match([&] { return b.load(outputs); }, {{2, 3, 9, 10}});
-  }
-
-  /// One layer, made as the Caffe, Darknet, Torch and TensorFlow importers make theirs.
-  static Net single_layer(const std::string& type, const std::vector<Setting>& settings, const Blobs& blobs,
-                          int inputs) {
-    LayerParams params;
-    for (const Setting& setting : settings) params.set(setting.name, setting.value);
-    for (const cv::Mat& blob : blobs) params.blobs.push_back(blob.clone());
-    Net net;
-    const int id = net.addLayer("layer", type, params);
-    std::vector<cv::String> names;
-    for (int i = 0; i < inputs; ++i) {
-      names.push_back("input" + std::to_string(i));
-      net.connect(0, i, id, i);
-    }
-    net.setInputsNames(names);
-    return net;
-  }
-
-  static void check_layer(const std::string& type, const std::vector<Setting>& settings, const Blobs& blobs = {},
-                          const dnn::Shapes& shapes = {{2, 6, 9, 10}}) {
-    testing::Message trace;
-    for (const Setting& setting : settings) trace << " " << setting.name << "=" << setting.value;
-    SCOPED_TRACE(type + trace.GetString());
-    expect_match([&] { return single_layer(type, settings, blobs, static_cast<int>(shapes.size())); }, shapes);
-  }
-
-  static cv::Mat uniform(const std::vector<int>& shape, double low = -1, double high = 1) {
-    cv::Mat values(shape, CV_32F);
-    cv::randu(values, low, high);
-    return values;
-  }
-
-  template <class T>
-  static cv::dnn::DictValue list(std::vector<T> values) {
-    const auto size = static_cast<int>(values.size());
-    return std::is_integral_v<T> ? cv::dnn::DictValue::arrayInt(values.data(), size)
-                                 : cv::dnn::DictValue::arrayReal(values.data(), size);
-  }
-};
-
 TEST_F(Import, Activations) {
   for (const char* type : {"ReLU", "ReLU6", "Sigmoid", "Swish", "TanH", "Mish", "ELU", "Selu", "HardSigmoid",
                            "HardSwish", "Softplus", "BNLL", "AbsVal", "Exp", "Identity"}) {
     check_layer(type, {});
   }
-  if (CV_VERSION_MINOR >= 8) {
+  if (kOpenCvVersion >= 408) {
     for (const char* type : {"Gelu", "GeluApproximation"}) check_layer(type, {});
   }
   check_layer("ReLU", {{"negative_slope", 0.1}});
@@ -110,7 +48,7 @@ TEST_F(Import, BatchNormAndScale) {
 }
 
 TEST_F(Import, Eltwise) {
-  const dnn::Shapes three(3, {2, 6, 4, 5});
+  const Shapes three(3, {2, 6, 4, 5});
   for (const char* operation : {"sum", "prod", "max", "min"})
     check_layer("Eltwise", {{"operation", operation}}, {}, three);
   check_layer("Eltwise", {{"coeff", list<double>({1, -1, 0.5})}}, {}, three);
@@ -166,7 +104,7 @@ TEST_F(Import, MatrixProducts) {
     const Tensor rows = b.node("Flatten", {x}, {{"axis", 1}});
     return std::vector{b.node("MatMul", {rows, b.weights({720, 5}, -0.1, 0.1)})};
   });
-  if (CV_VERSION_MINOR < 9) return;  // Its importer drops these attributes.
+  if (kOpenCvVersion < 409) return;  // Its importer drops these attributes.
   for (const Ints& bias : {Ints{1}, Ints{5}, Ints{720, 1}, Ints{720, 5}}) {
     check_onnx([&](OnnxBuilder& b, const Tensor& x) {
       const std::vector<Tensor> inputs{b.node("Flatten", {x}, {{"axis", 1}}), b.weights({2, 5}, -1, 1),
@@ -177,7 +115,8 @@ TEST_F(Import, MatrixProducts) {
 }
 
 TEST_F(Import, GemmWithAComputedBias) {
-  if (CV_VERSION_MINOR < 9) GTEST_SKIP() << "this OpenCV has no Gemm layer";
+  if (kOpenCvVersion < 409 || kOpenCvVersion >= 500)
+    GTEST_SKIP() << "this OpenCV has no Gemm whose vectors are columns";
   // Against the formula: OpenCV's CPU reads past the end of such a bias.
   Net net = on_gpu(single_layer("Gemm", {{"have_bias", 1}, {"beta", 2.0}}, {}, 3));
   const Blobs inputs{uniform({3, 5}), uniform({5, 4}), uniform({4, 1})};
@@ -225,52 +164,6 @@ TEST_F(Import, TensorsWithSeveralReadersSurvive) {
     const Tensor joined = b.concat({y, b.node("Mul", {x, gate}), y, b.conv(x, 3, 1), b.conv(x, 5, 1)});
     return std::vector{b.conv(joined, 8, 3), b.node("Relu", {y}), b.node("Add", {gate, y}), b.node("Flatten", {x})};
   });
-}
-
-/// Takes the place of OpenCV's TanH.
-class Doubler : public cv::dnn::Layer {
- public:
-  using Layer::Layer;
-  static cv::Ptr<Layer> create(LayerParams& params) { return cv::makePtr<Doubler>(params); }
-  void forward(cv::InputArrayOfArrays in, cv::OutputArrayOfArrays out, cv::OutputArrayOfArrays /*internals*/) override {
-    in.getMat(0).convertTo(out.getMatRef(0), CV_32F, 2);
-  }
-};
-
-TEST_F(Import, ALayerWithoutANodeRunsOnTheCpuAndIsNamedOnce) {
-  OnnxBuilder b;
-  const Tensor x = b.conv(b.input({2, 3, 8, 8}), 8, 3);
-  const Tensor y = b.node("Add", {b.conv(b.node("Tanh", {x}), 8, 3), x});
-  cv::dnn::LayerFactory::registerLayer("TanH", Doubler::create);
-  Net net = on_gpu(b.load({y}));
-  net.setInput(synthetic_blob({2, 3, 8, 8}, 0));
-  EXPECT_THAT([&] { net.forward(); },
-              testing::ThrowsMessage<cv::Exception>(testing::ContainsRegex("REQUIRE_GPU.*Tanh")));
-
-  allow_fallback();
-  testing::internal::CaptureStderr();
-  for (const int batch : {2, 2, 1}) {
-    net.setInput(synthetic_blob({batch, 3, 8, 8}, 0));
-    net.forward();
-  }
-  EXPECT_THAT(
-      testing::internal::GetCapturedStderr(),
-      testing::MatchesRegex("dnncuda: layer \"[^\n]*Tanh[^\n]* runs on the CPU: [^\n]*own implementation[^\n]*\n"));
-  expect_match([&] { return b.load({y}); }, {{2, 3, 8, 8}}, " and CPU");
-  cv::dnn::LayerFactory::unregisterLayer("TanH");
-}
-
-TEST_F(Import, TheIndexesOfMaxPoolingComeFromTheCpu) {
-  allow_fallback();
-  std::array<Blobs, 2> outputs;
-  for (const int gpu : {0, 1}) {
-    Net net = single_layer("Pooling", {{"pool", "max"}, {"kernel_size", 2}, {"stride", 2}}, {}, 1);
-    if (gpu == 1) on_gpu(net);
-    net.setInput(synthetic_blob({1, 2, 6, 6}, 0));
-    net.forward(outputs.at(gpu), "layer");
-  }
-  ASSERT_EQ(outputs[1].size(), 2);
-  EXPECT_TRUE(is_near(outputs[1][1], outputs[0][1]));
 }
 
 }  // namespace

@@ -1,4 +1,6 @@
 // The calls of cv::dnn::Net behave as they do on the CPU.
+#include <numeric>
+#include <opencv2/dnn/layer.details.hpp>
 #include <set>
 
 #include "test/modules/dnn/net_fixture.hpp"
@@ -54,10 +56,114 @@ TEST_F(NetApi, EveryForwardOverloadAgrees) {
 }
 
 TEST_F(NetApi, AnyLayerCanBeAskedForThoughItWouldBeFused) {
+  if (is_on_new_engine(cpu_)) GTEST_SKIP() << "the graph engine's CPU has lost those tensors; see the next test";
   cpu_.enableFusion(false);
   for (Net* net : {&cpu_, &gpu_}) net->setInput(photo(0));
   const std::vector<cv::String> names = cpu_.getLayerNames();
   for (int i = 0; i < 6; ++i) EXPECT_TRUE(is_near(gpu_.forward(names[i]), cpu_.forward(names[i]))) << names[i];
+}
+
+TEST_F(NetApi, AnIntermediateResultIsThatOfANetThatEndsThere) {
+  OnnxBuilder b;
+  const OnnxBuilder::Tensor inner = b.conv(b.input({1, 3, kSide, kSide}), 8, 3);
+  const OnnxBuilder::Tensor last = b.node("Relu", {b.batch_norm(inner)});
+  Net shorter = b.load({inner});
+  Net net = on_gpu(b.load({last}));
+  net.setInput(photo(0));
+  EXPECT_TRUE(
+      is_near(net.forward(is_on_new_engine(net) ? inner.name : net.getLayerNames()[0]), run(shorter, photo(0))));
+}
+
+TEST_F(NetApi, SeveralNamedInputsAreSetOneByOne) {
+  OnnxBuilder b;
+  const OnnxBuilder::Tensor left = b.input({2, 3, 4, 5}, "left");
+  Net net = on_gpu(b.load({b.node("Sub", {left, b.input({2, 3, 4, 5}, "right")})}));
+  const Blobs blobs{synthetic_blob({2, 3, 4, 5}, 0), synthetic_blob({2, 3, 4, 5}, 1), synthetic_blob({2, 3, 4, 5}, 2)};
+  net.setInput(blobs[0], "right");
+  EXPECT_THAT([&] { net.forward(); }, ThrowsMessage<cv::Exception>(HasSubstr("\"left\" has not been set")));
+  for (const int i : {1, 2}) {
+    net.setInput(blobs[i], "left");
+    EXPECT_TRUE(is_near(net.forward(), blobs[i] - blobs[0]));
+  }
+}
+
+TEST_F(NetApi, SeveralRequestsAreInFlight) {
+  std::vector<cv::AsyncArray> futures;
+  for (int i = 0; i < 40; ++i) {
+    gpu_.setInput(photo(i, 1 + i / 30));
+    futures.push_back(gpu_.forwardAsync());
+    if (i == 20) {
+      EXPECT_TRUE(is_near(gpu_.forward(), expected(photo(i))));
+    }
+  }
+  gpu_.forwardAsync();  // Nobody waits for this one.
+  gpu_ = Net();
+  for (int i = 39; i >= 0; --i) {
+    cv::Mat result;
+    futures[i].get(result);
+    EXPECT_TRUE(is_near(result, expected(photo(i, 1 + i / 30)))) << i;
+  }
+}
+
+TEST_F(NetApi, TheProfileHasTheTimesOfTheLastForward) {
+  run(gpu_, photo(0));
+  std::vector<double> fused;
+  gpu_.getPerfProfile(fused);
+  const int64 start = cv::getTickCount();
+  gpu_.forward();
+  const int64 wall = cv::getTickCount() - start;
+  const int64 total = gpu_.getPerfProfile(fused);
+  ASSERT_EQ(fused.size(), gpu_.getLayerNames().size());
+  EXPECT_GT(total, 0);
+  EXPECT_LT(total, wall);
+  EXPECT_NEAR(std::accumulate(fused.begin(), fused.end(), 0.0), static_cast<double>(total), 1);
+  EXPECT_GT(fused.size() - std::count(fused.begin(), fused.end(), 0), 4);
+
+  gpu_.enableFusion(false);
+  EXPECT_TRUE(is_near(gpu_.forward(), expected(photo(0))));
+  std::vector<double> apart;
+  gpu_.getPerfProfile(apart);
+  if (!is_on_new_engine(gpu_)) {
+    EXPECT_LT(std::count(apart.begin(), apart.end(), 0), std::count(fused.begin(), fused.end(), 0));
+  }
+}
+
+TEST_F(NetApi, TheTargetMayChangeBackAndForth) {
+  const cv::Mat in_floats = run(gpu_, photo(0));
+  const cv::Mat in_halves = on_gpu(gpu_, cv::dnn::DNN_TARGET_CUDA_FP16).forward();
+  EXPECT_GT(cv::norm(in_halves, in_floats), 0);
+  EXPECT_LT(cv::norm(in_halves, in_floats), 0.02);
+  EXPECT_EQ(cv::norm(on_gpu(gpu_).forward(), in_floats), 0);
+}
+
+/// A plan makes an instance of each layer.
+class Counted : public cv::dnn::Layer {
+ public:
+  static inline int instances = 0;
+  static cv::Ptr<Layer> create(cv::dnn::LayerParams& /*params*/) { return ++instances, cv::makePtr<Counted>(); }
+  void forward(cv::InputArrayOfArrays in, cv::OutputArrayOfArrays out, cv::OutputArrayOfArrays /*internals*/) override {
+    in.getMat(0).copyTo(out.getMatRef(0));
+  }
+};
+
+TEST_F(NetApi, APyramidIsPlannedOnceAndThePlansAreBounded) {
+  allow_fallback();
+  cv::dnn::LayerFactory::registerLayer("Counted", Counted::create);
+  Net net;
+  cv::dnn::LayerParams none;
+  net.addLayerToPrev("counted", "Counted", none);
+  net.addLayerToPrev("relu", "ReLU", none);
+  on_gpu(net);
+  const auto plans_made_for = [&](int sizes) {
+    const int before = Counted::instances;
+    for (int side = 1; side <= sizes; ++side) run(net, synthetic_blob({1, 1, side, side}, 0));
+    return Counted::instances - before;
+  };
+  EXPECT_GE(plans_made_for(20), 20);
+  EXPECT_EQ(plans_made_for(20), 0);
+  plans_made_for(100);
+  EXPECT_EQ(plans_made_for(20), 20);
+  cv::dnn::LayerFactory::unregisterLayer("Counted");
 }
 
 TEST_F(NetApi, ClassificationModelRunsOnIt) {
@@ -82,8 +188,12 @@ TEST_F(NetApi, InputsWithScaleMeanBytesAndGaps) {
   cv::randu(wide, 0, 256);
   const cv::Mat bytes = wide({cv::Range::all(), cv::Range::all(), cv::Range::all(), {2, kSide + 2}});
   for (const cv::Scalar& mean : {cv::Scalar(100, 120, 140), cv::Scalar::all(128), cv::Scalar(100, 120, 140)}) {
-    for (Net* net : {&cpu_, &gpu_}) net->setInput(bytes, "image", 0.02, mean);
-    EXPECT_TRUE(is_near(gpu_.forward(), cpu_.forward()));
+    gpu_.setInput(bytes, "image", 0.02, mean);
+    cv::Mat floats;  // OpenCV 5's CPU takes no scale or mean with bytes.
+    bytes.convertTo(floats, CV_32F, 0.02);
+    for (int c = 0; c < 3; ++c)
+      floats({cv::Range::all(), {c, c + 1}, cv::Range::all(), cv::Range::all()}) -= 0.02 * mean[c];
+    EXPECT_TRUE(is_near(gpu_.forward(), expected(floats)));
   }
 }
 
@@ -137,7 +247,23 @@ TEST_F(NetApi, TheInputSurvivesEveryChangeOfBackend) {
   EXPECT_TRUE(is_near(on_gpu(net).forward(), expected(photo(3))));
 }
 
+TEST_F(NetApi, NewFiltersTakeEffectEvenInTheOldMat) {
+  OnnxBuilder b;
+  const OnnxBuilder::Tensor y = b.conv(b.input({1, 3, kSide, kSide}), 4, 3);
+  Net net = on_gpu(b.load({y}));
+  const cv::String name = is_on_new_engine(net) ? y.name : net.getLayerNames()[0];
+  run(net, photo(0));
+  cv::Mat filters(std::vector<int>{4, 3, 3, 3}, CV_32F);
+  for (int round = 0; round < 2; ++round) {
+    cv::randu(filters, -1, 1);
+    Net cpu = b.load({y});
+    for (Net* each : {&cpu, &net}) each->setParam(name, 0, filters);
+    EXPECT_TRUE(is_near(net.forward(), run(cpu, photo(0))));
+  }
+}
+
 TEST_F(NetApi, NewWeightsAndLayersTakeEffect) {
+  if (is_on_new_engine(cpu_)) GTEST_SKIP() << "the graph engine has neither getParam nor addLayer";
   const cv::Mat before = run(gpu_, photo(0));
   const cv::String first = cpu_.getLayerNames()[0];
   for (Net* net : {&cpu_, &gpu_}) net->setParam(first, 0, -net->getParam(first, 0));
@@ -171,9 +297,14 @@ TEST_F(NetApi, TheBackendIsListed) {
 }
 
 TEST_F(NetApi, TheJudgeCatchesAWrongNet) {
-  const cv::String first = gpu_.getLayerNames()[0];
-  gpu_.setParam(first, 0, gpu_.getParam(first, 0) * 1.01);
-  EXPECT_GT(check::network_error(gpu_, cpu_, {photo(0)}, {photo(1)}), check::kMostFloatError);
+  const auto scaled_by = [](double factor) {
+    OnnxBuilder b;
+    const OnnxBuilder::Tensor x = b.conv(b.input({1, 3, kSide, kSide}), 8, 3);
+    return b.load({b.node("Softmax", {b.node("Mul", {x, b.weights({1}, factor, factor)})}, {{"axis", 1}})});
+  };
+  Net wrong = on_gpu(scaled_by(50.5));
+  Net right = scaled_by(50);
+  EXPECT_GT(check::network_error(wrong, right, {photo(0)}, {photo(1)}), check::kMostFloatError);
 }
 
 }  // namespace

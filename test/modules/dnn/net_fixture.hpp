@@ -7,6 +7,7 @@
 
 #include "dnncuda/dnncuda.hpp"
 #include "samples/check/judge.hpp"
+#include "test/networks/opencv_version.hpp"
 #include "test/support/classifiers.hpp"
 #include "test/support/onnx_builder.hpp"
 #include "test/support/skip.hpp"
@@ -16,6 +17,7 @@ namespace dnncuda::test {
 using check::Blobs;
 using check::synthetic_blob;
 using cv::dnn::Net;
+using Shapes = std::vector<std::vector<int>>;
 
 class NetTest : public testing::Test {
  protected:
@@ -41,11 +43,11 @@ class NetTest : public testing::Test {
   }
 
   /// On both targets, wholly on the GPU unless `device_suffix` says otherwise.
-  static void expect_match(const std::function<Net()>& load, const dnn::Shapes& shapes,
+  static void expect_match(const std::function<Net()>& load, const Shapes& shapes,
                            const std::string& device_suffix = "") {
     Blobs first;
     Blobs second;
-    for (const cv::dnn::MatShape& shape : shapes) {
+    for (const std::vector<int>& shape : shapes) {
       first.push_back(synthetic_blob(shape, 2 * static_cast<int>(second.size())));
       second.push_back(synthetic_blob(shape, 2 * static_cast<int>(second.size()) + 1));
     }
@@ -64,7 +66,11 @@ class NetTest : public testing::Test {
 };
 
 inline testing::AssertionResult is_near(const cv::Mat& actual, const cv::Mat& expected) {
-  if (actual.size != expected.size) return testing::AssertionFailure() << actual.size << " is not " << expected.size;
+  const auto shape_of = [](const cv::Mat& mat) { return csl::to_string({mat.size.p, mat.size.p + mat.dims}); };
+  if (shape_of(actual) != shape_of(expected) || actual.type() != expected.type()) {
+    return testing::AssertionFailure() << shape_of(actual) << " of type " << actual.type() << " is not "
+                                       << shape_of(expected) << " of type " << expected.type();
+  }
   const double error = cv::norm(actual, expected) / cv::norm(expected);
   if (error < 1e-4) return testing::AssertionSuccess();
   return testing::AssertionFailure() << "the relative error is " << error;

@@ -12,12 +12,9 @@
 namespace dnncuda::test {
 namespace {
 
-using MatShape = dnn::Shapes::value_type;
 using Shape = std::vector<int>;
 
 constexpr std::array<int, 2> kTargets{cv::dnn::DNN_TARGET_CUDA, cv::dnn::DNN_TARGET_CUDA_FP16};
-
-cv::Mat images(const Shape& shape, int seed) { return synthetic_blob(MatShape(shape.begin(), shape.end()), seed); }
 
 /// As float, whatever type the Net gives.
 cv::Mat forward(Net& net, const cv::Mat& input) {
@@ -33,7 +30,7 @@ class Networks : public NetTest {
   using Decode = Detections (*)(const cv::Mat& output, int image);
 
   static void expect_dense_match(const std::function<Net(const Shape&)>& load, const Shape& shape) {
-    expect_match([&] { return load(shape); }, {MatShape(shape.begin(), shape.end())});
+    expect_match([&] { return load(shape); }, {shape});
   }
 
   /// Runs two inputs on each target, and has `judge` compare the output with the one that `cpu` gives.
@@ -44,7 +41,8 @@ class Networks : public NetTest {
     for (const int target : kTargets) {
       SCOPED_TRACE(target == cv::dnn::DNN_TARGET_CUDA ? "fp32" : "fp16");
       Net gpu = on_gpu(load(), target);
-      for (const int seed : {0, 1}) judge(forward(gpu, images(shape, seed)), forward(cpu, images(shape, seed)), target);
+      for (const int seed : {0, 1})
+        judge(forward(gpu, synthetic_blob(shape, seed)), forward(cpu, synthetic_blob(shape, seed)), target);
       EXPECT_THAT(last_device(gpu), testing::Not(testing::HasSubstr("CPU")));
     }
   }
@@ -162,7 +160,7 @@ TEST_F(Networks, SegmentationByUnpooling) {
   // A plane has more pixels than a half can count. OpenCV's CPU unpools only a batch of 1.
   const Shape shape{1, 3, 48, 56};
   const auto quarters = [&](int seed) {
-    cv::Mat blob = images(shape, seed);
+    cv::Mat blob = synthetic_blob(shape, seed);
     for (float& value : cv::Mat_<float>(blob)) value = std::clamp(std::round(4 * value) / 4, -3.0F, 3.0F);
     return Blobs{blob};
   };

@@ -16,13 +16,11 @@ class RandomGraphs : public NetTest, public testing::WithParamInterface<int> {
  protected:
   /// What expect_match() has against the graph, without failing the test. Empty if nothing.
   static std::string faults_of(const RandomGraph& graph) {
-    dnn::Shapes shapes;
-    for (const std::vector<int>& shape : graph.input_shapes) shapes.emplace_back(shape.begin(), shape.end());
     testing::TestPartResultArray results;
     std::string faults;
     try {
       const testing::ScopedFakeTestPartResultReporter intercept(&results);
-      expect_match([&] { return graph.load(); }, shapes);
+      expect_match([&] { return graph.load(); }, graph.input_shapes);
     } catch (const std::exception& error) {
       faults = error.what();
     }

@@ -8,8 +8,8 @@
 #include "layers/concat.hpp"
 #include "layers/convolution.hpp"
 #include "layers/pooling.hpp"
-#include "layers/reshape.hpp"
 #include "layers/softmax.hpp"
+#include "layers/views.hpp"
 
 namespace dnncuda::engine {
 namespace {
@@ -34,7 +34,7 @@ class Passes : public testing::Test {
 
   std::vector<std::string> plan(const std::vector<ValueId>& outputs) {
     graph_.outputs = outputs;
-    plan_ = make_plan(std::move(graph_), DataType::Half);
+    plan_ = make_plan(std::move(graph_), {DataType::Half});
     std::vector<std::string> names;
     names.reserve(plan_.graph.nodes.size());
     for (const Node& node : plan_.graph.nodes) names.emplace_back(node.op->name());
@@ -88,8 +88,8 @@ TEST_F(Passes, GrowingConcatenationsShareOneBuffer) {
   features.push_back(conv(two, 8));
   const ValueId three = graph_.add(Concat(1), features);
   plan({conv(three, 8)});
-  for (std::size_t i = 0; i < 3; ++i) EXPECT_EQ(plan_.offsets[features[i]], plan_.offsets[three] + 16 * i);
-  EXPECT_EQ(plan_.offsets[two], plan_.offsets[three]);
+  for (std::size_t i = 0; i < 3; ++i) EXPECT_EQ(plan_.places[features[i]].offset, plan_.places[three].offset + 16 * i);
+  EXPECT_EQ(plan_.places[two].offset, plan_.places[three].offset);
 }
 
 TEST_F(Passes, ALongChainNeedsTheMemoryOfAShortOne) {

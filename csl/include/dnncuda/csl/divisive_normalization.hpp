@@ -6,7 +6,7 @@
 // All tensors have one shape, of rank 4 or 5, and each has its own strides. y and dx may be exactly an input, and
 // dmeans exactly means or dy; any other overlap is refused. Results repeat bit for bit.
 //
-// Forward needs a workspace only in place. Backward needs one in place, for double, and for shapes, windows or strides
+// Forward may need a workspace in place. Backward may need one in place, for double, and for shapes, windows or strides
 // that have no tuned kernel. divisive_normalization_workspace_bytes takes the arguments of the call and says how much.
 #pragma once
 

@@ -6,7 +6,7 @@
 // All tensors have one shape, of rank 3 to 5, and each has its own strides. The output may be exactly an input; any
 // other overlap is refused. Results repeat bit for bit.
 //
-// Forward needs a workspace only in place. Backward needs one in place, for double, and for windows or strides that
+// Forward may need a workspace in place. Backward may need one in place, for double, and for windows or strides that
 // have no tuned kernel. lrn_workspace_bytes takes the arguments of the call and says how much.
 #pragma once
 

@@ -1,0 +1,16 @@
+#include "layers/kernel.hpp"
+#include "layers/select.hpp"
+
+namespace dnncuda::layers {
+namespace {
+
+Kernel build(const Select& /*op*/, const Operands& operands, Workshop& /*workshop*/) {
+  return {[y = operands.outputs[0], in = operands.inputs](const csl::Context& context) {
+    csl::nn::select(context, y, in[0], in[1], in[2]);
+  }};
+}
+
+const bool kRegistered = KernelRegistry::add(build);
+
+}  // namespace
+}  // namespace dnncuda::layers

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <opencv2/core/version.hpp>
+
+#if CV_VERSION_MAJOR >= 5
+#include <opencv2/core/mat.hpp>
+
+namespace cv::dnn {
+using cv::MatShape;  // Where OpenCV 4 has it.
+}
+#endif
+
+/// The OpenCV that the plugin is built for: 406 for 4.6, 500 for 5.0.
+#define DNNCUDA_OPENCV (CV_VERSION_MAJOR * 100 + CV_VERSION_MINOR)

@@ -1,0 +1,115 @@
+// What only OpenCV 5's graph engine has: types, computed shapes, and weights that it changes or drops on loading.
+#include <malloc.h>
+
+#include "test/modules/dnn/import_fixture.hpp"
+
+namespace dnncuda::test {
+namespace {
+
+class GraphEngine : public Import {
+ protected:
+  void SetUp() override {
+    Import::SetUp();
+    if (!is_on_new_engine(classifier("resnet"))) GTEST_SKIP() << "this OpenCV does not use the graph engine";
+  }
+
+  /// The same values and types as on the CPU, for two inputs.
+  static void expect_same(const OnnxBuilder& b, const Tensor& y, const std::vector<int>& shape,
+                          const std::string& device) {
+    Net cpu = b.load({y});
+    Net gpu = on_gpu(b.load({y}));
+    for (const int seed : {0, 1}) {
+      for (Net* net : {&cpu, &gpu}) net->setInput(synthetic_blob(shape, seed));
+      EXPECT_TRUE(is_near(gpu.forward(), cpu.forward()));
+      EXPECT_THAT(last_device(gpu), testing::ContainsRegex(device));
+    }
+  }
+};
+
+constexpr int kOnnxInt64 = 7;
+constexpr const char* kWhollyOnGpu = "[^U]$|GPU$";
+
+TEST_F(GraphEngine, ABatchNormBeforeAConvolutionCountsOnce) {
+  check_onnx(
+      [](OnnxBuilder& b, const Tensor& x) { return std::vector{b.conv(b.batch_norm(b.node("Tanh", {x})), 8, 1)}; });
+}
+
+TEST_F(GraphEngine, ShapeArithmeticIsFolded) {
+  check_onnx([](OnnxBuilder& b, const Tensor& x) {
+    const Tensor batch = b.node("Gather", {b.node("Shape", {x}), b.integers({0})});
+    const Tensor shape = b.node("Concat", {b.node("Mul", {batch, b.integers({4})}), b.integers({-1})}, {{"axis", 0}});
+    return std::vector{b.node("Reshape", {x, shape})};
+  });
+}
+
+TEST_F(GraphEngine, SlicesThatRunBackwardAndPadsThatWrap) {
+  check_onnx([](OnnxBuilder& b, const Tensor& x) {
+    const Tensor pads = b.integers({0, 1, 2, 0, 0, 0, 1, 3});
+    return std::vector{b.node("Slice", {x, b.integers({-2, 1}), b.integers({INT64_MIN, INT64_MAX}), b.integers({3, 1}),
+                                        b.integers({-3, 2})}),
+                       b.node("Pad", {b.node("Transpose", {x}), pads}, {{"mode", std::string("wrap")}})};
+  });
+}
+
+TEST_F(GraphEngine, IntegersKeepTheirTypeAndDivideAsIntegers) {
+  OnnxBuilder b;
+  const Tensor index = b.node("ArgMax", {b.input({4, 3000})}, {{"axis", 1}});
+  expect_same(b, b.node("Div", {b.node("Mul", {index, b.integers({49})}), b.integers({343})}), {4, 3000}, kWhollyOnGpu);
+}
+
+TEST_F(GraphEngine, IntegersThatOutgrowAFloatGoToTheCpu) {
+  allow_fallback();
+  OnnxBuilder b;
+  const Tensor whole =
+      b.node("Cast", {b.node("Mul", {b.input({4, 30}), b.weights({1}, 9000, 9001)})}, {{"to", kOnnxInt64}});
+  expect_same(b, b.node("Mul", {whole, b.integers({100003})}), {4, 30}, "^CPU$");
+  expect_same(b, b.node("Add", {whole, b.integers({1L << 40})}), {4, 30}, " and CPU$");
+}
+
+TEST_F(GraphEngine, LayersAfterAShapeThatDependsOnTheDataRunOnTheCpu) {
+  allow_fallback();
+  OnnxBuilder b;
+  const Tensor places = b.node("NonZero", {b.node("Relu", {b.input({4, 30})})});
+  expect_same(b, b.node("Transpose", {places}), {4, 30}, " and CPU$");
+}
+
+TEST_F(GraphEngine, AnInputThatDecidesAShapeMayChange) {
+  OnnxBuilder b;
+  const Tensor x = b.input({1, 2, 4, 4});
+  const Tensor y = b.node("Resize", {x, {}, b.input({4}, "scales")}, {{"mode", std::string("nearest")}});
+  Net cpu = b.load({y});
+  Net gpu = on_gpu(b.load({y}));
+  for (const float factor : {2.0F, 3.0F, 2.0F}) {
+    for (Net* net : {&cpu, &gpu}) {
+      net->setInput(synthetic_blob({1, 2, 4, 4}, 0), "image");
+      net->setInput(cv::Mat(std::vector<float>{1, 1, factor, factor}, true).reshape(1, std::vector<int>{4}), "scales");
+    }
+    EXPECT_TRUE(is_near(gpu.forward(), cpu.forward()));
+  }
+}
+
+TEST_F(GraphEngine, AConvolutionOnTheCpuGetsItsBlockLayout) {
+  allow_fallback();
+  OnnxBuilder b;
+  const Tensor x = b.node("Relu", {b.input({1, 3, 6, 6})});
+  const Tensor rows = b.node("Cast", {b.node("NonZero", {x})}, {{"to", 1}});
+  const Tensor image{b.node("Reshape", {rows, b.integers({1, 4, 1, -1})}).name, 4};
+  expect_same(b, b.pool("MaxPool", b.conv(image, 5, 1), 1, 1), {1, 3, 6, 6}, " and CPU$");
+}
+
+TEST_F(GraphEngine, TheSnapshotKeepsNoSecondCopyOfTheWeightsInMemory) {
+  OnnxBuilder b;
+  const std::string model = b.serialize({b.conv(b.conv(b.input({1, 256, 3, 3}), 256, 3), 256, 3)});
+  const auto in_use = [] {
+    const struct mallinfo2 heap = mallinfo2();
+    return static_cast<double>(heap.uordblks + heap.hblkhd);
+  };
+  const auto load = [&] { return cv::dnn::readNetFromONNX(model.data(), model.size()); };
+  const double before = in_use();
+  const Net net = load();
+  EXPECT_LT(in_use() - before, 1.1 * static_cast<double>(model.size()));
+  expect_match(load, {{1, 256, 3, 3}});
+}
+
+}  // namespace
+}  // namespace dnncuda::test

@@ -1,0 +1,80 @@
+#include <algorithm>
+#include <cmath>
+
+#include "layers/convolution.hpp"
+#include "layers/inner_product.hpp"
+#include "layers/matmul.hpp"
+#include "test/reference/nodes/common.hpp"
+
+namespace dnncuda::reference {
+namespace {
+
+using namespace layers;
+
+/// Adds one input plane's part to one output plane.
+void correlate(const csl::nn::Window& window, const float* filter, const double* x, const Dims& x_shape, double* y,
+               const Dims& y_shape) {
+  for (int64_t tap = 0; tap < int64_t{window.size[0]} * window.size[1]; ++tap) {
+    const double weight = filter[tap];
+    const int64_t left = tap % window.size[1] * window.dilation[1] - window.pad_begin[1];
+    const int64_t step = window.stride[1];
+    const int64_t first = left >= 0 ? 0 : (step - 1 - left) / step;
+    const int64_t end = std::min(y_shape[3], (x_shape[3] - left + step - 1) / step);
+    for (int64_t row = 0; row < y_shape[2]; ++row) {
+      const int64_t from = row * window.stride[0] + tap / window.size[1] * window.dilation[0] - window.pad_begin[0];
+      if (from < 0 || from >= x_shape[2]) continue;
+      for (int64_t column = first; column < end; ++column) {
+        y[row * y_shape[3] + column] += weight * x[from * x_shape[3] + column * step + left];
+      }
+    }
+  }
+}
+
+Array convolution(const Convolution& op, const Inputs& in, const Dims& shape) {
+  const Array& x = in[0];
+  const int64_t depth = op.filters.shape[1];
+  Array y(shape);
+  for (int64_t plane = 0; plane < shape[0] * shape[1]; ++plane) {
+    const int64_t filter = plane % shape[1];
+    const int64_t first_plane = plane / shape[1] * x.shape[1] + filter / (shape[1] / op.groups) * depth;
+    for (int64_t c = 0; c < depth; ++c) {
+      correlate(op.window, op.filters.data.get() + (filter * depth + c) * size_between(op.filters.shape, 2, 4),
+                &x.values[(first_plane + c) * x.shape[2] * x.shape[3]], x.shape, &y[plane * shape[2] * shape[3]],
+                shape);
+    }
+  }
+  return finish(std::move(y), op.epilogue, in);
+}
+
+Array inner_product(const InnerProduct& op, const Inputs& in, const Dims& shape) {
+  const int64_t depth = in[0].shape[1];
+  const Dims strides = TensorDescriptor(op.weights.shape).strides();
+  Array y(shape);
+  for (int64_t i = 0; i < y.size(); ++i) {
+    const float* weights = op.weights.data.get() + i % shape[1] * strides[op.output_axis()];
+    for (int64_t k = 0; k < depth; ++k)
+      y[i] += in[0][i / shape[1] * depth + k] * weights[k * strides[1 - op.output_axis()]];
+  }
+  return finish(std::move(y), op.epilogue, in);
+}
+
+Array matmul(const MatMul& /*op*/, const Inputs& in, const Dims& shape) {
+  const int64_t depth = in[0].shape.back();
+  const int64_t columns = shape.back();
+  const int64_t rows = *(shape.end() - 2);
+  Array y(shape);
+  for (int64_t i = 0; i < y.size(); ++i) {
+    for (int64_t k = 0; k < depth; ++k) {
+      y[i] += in[0][i / columns * depth + k] * in[1][(i / columns / rows * depth + k) * columns + i % columns];
+    }
+  }
+  return y;
+}
+
+}  // namespace
+
+bool register_products() {
+  return Evaluators::add(convolution) && Evaluators::add(inner_product) && Evaluators::add(matmul);
+}
+
+}  // namespace dnncuda::reference
