@@ -31,6 +31,11 @@ struct Convolution : Op {
     return index == 0 && repacks_input() ? Needs{Strides::Any, true} : output_needs();
   }
   Needs output_needs() const override { return {Strides::Pixels}; }
+  Work work(const std::vector<Dims>& /*inputs*/, const Dims& output) const override {
+    const std::int64_t count = csl::element_count(filters.shape);
+    return {static_cast<double>(output[0] * output[2] * output[3] * count), count};
+  }
+  bool has_free_epilogue() const override { return true; }
   bool absorb(const Epilogue& next) override { return epilogue.append(next); }
 
   /// A first layer has too few channels for tensor cores. It widens them itself, and converts on the way.

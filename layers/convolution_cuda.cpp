@@ -89,10 +89,10 @@ void offer_cudnn(std::vector<Candidate>& candidates, Lowered lowered, const Fini
   }
 
   csl::nn::ConvolutionProblem problem{
-      finish.y.type, lowered.window, lowered.staged ? lowered.staged->descriptor : for_cudnn(lowered.x),
+      finish.math, lowered.window, lowered.staged ? lowered.staged->descriptor : for_cudnn(lowered.x),
       lowered.filters.tensor.descriptor, product ? product->descriptor : for_cudnn(finish.y)};
   csl::nn::ConvolutionOperands fixed{{}, lowered.filters.pointer(), {}};
-  if (route == Route::Fused && finish.library_bias) {
+  if (route == Route::Fused) {
     problem.bias = true;
     problem.relu = finish.is_relu();
     fixed.bias = finish.library_bias->pointer();
@@ -123,6 +123,17 @@ void offer_cudnn(std::vector<Candidate>& candidates, Lowered lowered, const Fini
     const std::array<const char*, 3> routes{"cuDNN fused ", "cuDNN ", "cuDNN detached "};
     candidates.push_back({routes[static_cast<int>(route)] + std::to_string(engine), make});
   }
+}
+
+void offer_own(std::vector<Candidate>& candidates, const Lowered& lowered, const Finish& finish, Libraries& libraries) {
+  if (!lowered.staged) return offer_tiled(candidates, lowered.x, lowered.filters, lowered.window, finish, libraries);
+  const auto stage = [scratch = *lowered.staged, fill = lowered.stage](const csl::Context& context) {
+    AnyTensor x = scratch.in(context);
+    fill(context, x);
+    return x;
+  };
+  offer_tiled(candidates, {nullptr, lowered.staged->type, lowered.staged->descriptor}, lowered.filters, lowered.window,
+              finish, libraries, stage, lowered.staged->end());
 }
 
 void offer_depthwise(std::vector<Candidate>& candidates, const Convolution& op, const AnyTensor& x,
@@ -166,12 +177,13 @@ Kernel build(const Convolution& op, const Operands& operands, Workshop& workshop
   }
   offer_depthwise(candidates, op, x, finish, workshop);
   // Trying an engine costs milliseconds, so cuDNN's later suggestions are tried only where it has no rival.
-  const int depth = candidates.empty() ? 8 : 3;
-  if (finish.library_bias) offer_cudnn(candidates, lowered, finish, Route::Fused, depth, libraries);
-  offer_cudnn(candidates, lowered, finish, Route::InPlace, finish.library_bias ? depth / 2 : depth, libraries);
+  const int depth = candidates.empty() ? 6 : 2;
+  if (finish.suits_cudnn()) offer_cudnn(candidates, lowered, finish, Route::Fused, depth, libraries);
+  offer_cudnn(candidates, lowered, finish, Route::InPlace, finish.suits_cudnn() ? depth / 2 : depth, libraries);
   if (!is_dense(finish.y) || (!lowered.staged && !is_dense(x))) {
     offer_cudnn(candidates, lowered, finish, Route::Detached, depth / 2, libraries);
   }
+  if (op.groups == 1) offer_own(candidates, lowered, finish, libraries);
   return workshop.choose("convolution, groups " + std::to_string(op.groups) + signature_of(op.window) +
                              layers::signature_of(operands) + finish.signature(),
                          candidates);

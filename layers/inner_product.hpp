@@ -20,6 +20,11 @@ struct InnerProduct : Op {
     return {{inputs[0][0], weights.shape[output_axis()]}};
   }
   Needs output_needs() const override { return {Strides::Pixels}; }
+  Work work(const std::vector<Dims>& /*inputs*/, const Dims& output) const override {
+    const std::int64_t count = csl::element_count(weights.shape);
+    return {static_cast<double>(output[0] * count), count};
+  }
+  bool has_free_epilogue() const override { return true; }
   bool absorb(const Epilogue& next) override { return epilogue.append(next); }
 
   int output_axis() const { return order == Order::OutputsByInputs ? 0 : 1; }

@@ -7,14 +7,17 @@ namespace {
 
 Kernel build(const InnerProduct& op, const Operands& operands, Workshop& workshop) {
   const AnyTensor& x = operands.inputs[0];
-  const Dims& shape = op.weights.shape;
+  const AnyTensor& y = operands.outputs[0];
+  // Stored with each output's weights together, whatever their order on the host.
+  const std::int64_t features = x.shape()[1];
+  const Dims strides = op.output_axis() == 0 ? Dims{features, 1} : Dims{1, features};
   const Weights weights =
-      workshop.upload(op.weights, x.type, TensorDescriptor(shape), op.epilogue.scale, op.output_axis());
-  const csl::nn::Matrix stored{shape[0], shape[1], shape[1], op.order == InnerProduct::Order::OutputsByInputs};
+      workshop.upload(op.weights, x.type, {op.weights.shape, strides}, op.epilogue.scale, op.output_axis());
   const Finish finish(op.epilogue, operands, workshop);
-  return workshop.choose(
-      "inner product, outputs along " + std::to_string(op.output_axis()) + signature_of(operands) + finish.signature(),
-      matmul_candidates(x, weights, stored, finish, workshop.libraries()));
+  std::vector<Candidate> candidates =
+      matmul_candidates(x, weights, {y.shape()[1], features, features, true}, finish, workshop.libraries());
+  offer_tiled(candidates, x, weights, {}, finish, workshop.libraries());
+  return workshop.choose("inner product" + signature_of(operands) + finish.signature(), candidates);
 }
 
 const bool kRegistered = KernelRegistry::add(build);

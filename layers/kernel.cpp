@@ -13,7 +13,8 @@ const csl::cudnn::Handle& Libraries::cudnn() { return cudnn_ ? *cudnn_ : cudnn_.
 
 const csl::nn::BlasHandle& Libraries::blas() { return blas_ ? *blas_ : blas_.emplace(); }
 
-Workshop::Workshop(Libraries& libraries, Chooser chooser) : libraries_(libraries), chooser_(std::move(chooser)) {
+Workshop::Workshop(Libraries& libraries, Chooser chooser, bool tf32)
+    : libraries_(libraries), chooser_(std::move(chooser)), tf32_(tf32) {
   Uploads& uploads = libraries.uploads();
   for (auto entry = uploads.begin(); entry != uploads.end();) {
     entry = entry->second.expired() ? uploads.erase(entry) : std::next(entry);

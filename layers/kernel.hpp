@@ -31,6 +31,7 @@ struct Operands {
 struct Kernel {
   std::function<void(const csl::Context&)> launch;
   std::size_t workspace_bytes = 0;
+  std::string choice = {};  ///< The name of its candidate, if there were several.
 };
 
 /// One of several ways to run a node. `make` returns nothing if the way turns out not to exist.
@@ -75,11 +76,15 @@ class Workshop {
   /// Nodes with equal `problem` strings have the same candidates, and the same fastest one.
   using Chooser = std::function<Kernel(const std::string& problem, const std::vector<Candidate>& candidates)>;
 
-  Workshop(Libraries& libraries, Chooser chooser);
+  Workshop(Libraries& libraries, Chooser chooser, bool tf32 = false);
 
   Libraries& libraries() const { return libraries_; }
+  csl::nn::Math math_for(DataType type) const {
+    if (type == DataType::Half) return csl::nn::Math::Half;
+    return tf32_ ? csl::nn::Math::Tf32 : csl::nn::Math::SplitTf32;
+  }
   Kernel choose(const std::string& problem, const std::vector<Candidate>& candidates) const {
-    return chooser_(problem, candidates);
+    return chooser_(tf32_ ? problem + " tf32" : problem, candidates);
   }
 
   /// Copies a constant to the GPU and converts it there, unless another plan has. `scale`, unless empty, multiplies
@@ -96,6 +101,7 @@ class Workshop {
  private:
   Libraries& libraries_;
   Chooser chooser_;
+  bool tf32_;
   csl::DeviceBuffer<float> staging_;
 };
 

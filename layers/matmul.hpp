@@ -18,6 +18,9 @@ struct MatMul : Op {
     shape.back() = inputs[1].back();
     return {shape};
   }
+  Work work(const std::vector<Dims>& inputs, const Dims& output) const override {
+    return {static_cast<double>(csl::element_count(output) * inputs[0].back())};
+  }
   Needs input_needs(std::size_t /*index*/) const override { return {Strides::Matrices}; }
   Needs output_needs() const override { return {Strides::RowMajor}; }
 };

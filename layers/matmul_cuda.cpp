@@ -13,7 +13,7 @@ Kernel build(const MatMul& /*op*/, const Operands& operands, Workshop& workshop)
   const AnyTensor& a = operands.inputs[0];
   const AnyTensor& b = operands.inputs[1];
   const AnyTensor& y = operands.outputs[0];
-  csl::nn::MatmulProblem problem{y.type, last_two_axes(a), last_two_axes(b), last_two_axes(y)};
+  csl::nn::MatmulProblem problem{workshop.math_for(y.type), last_two_axes(a), last_two_axes(b), last_two_axes(y)};
   problem.batch = static_cast<int>(y.descriptor.size() / (problem.y.rows * problem.y.columns));
   const auto engines = std::make_shared<csl::nn::MatmulEngines>(workshop.libraries().blas(), problem);
   const csl::nn::MatmulOperands pointers{csl::DevicePtr<void>(a.data), csl::DevicePtr<void>(b.data),

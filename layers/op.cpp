@@ -79,6 +79,7 @@ std::optional<Dims> broadcast_shape(const std::vector<Dims>& shapes) {
 }
 
 bool Needs::admits(const TensorDescriptor& tensor) const {
+  if (strides == Strides::Rows) return tensor.rank() > 0 && tensor.strides().back() == 1;
   if (strides == Strides::Matrices) return as_matrices(tensor).has_value();
   if (strides == Strides::Pixels) return pixel_pitch(tensor).has_value();
   return strides == Strides::Any || tensor.is_dense(Layout::RowMajor);

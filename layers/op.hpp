@@ -46,6 +46,7 @@ enum class Strides : std::uint8_t {
   Any,
   RowMajor,  ///< Dense.
   Pixels,    ///< Channels-last, with pixels evenly spaced: dense, or a slice of a wider tensor's channels.
+  Rows,      ///< The last axis is contiguous.
   Matrices,  ///< Evenly spaced matrices over the last two axes, one of which is contiguous.
 };
 
@@ -73,6 +74,12 @@ enum class Precision : std::uint8_t {
   Float,
 };
 
+/// The least that a node must do beyond reading its inputs and writing its outputs.
+struct Work {
+  double multiply_adds = 0;
+  std::int64_t weights = 0;
+};
+
 /// A view's elements in its input's memory.
 struct Alias {
   TensorDescriptor descriptor;
@@ -94,6 +101,10 @@ class Op {
   /// Whether ordinary inputs may give results beyond a half's range.
   virtual bool widens() const { return false; }
 
+  virtual Work work(const std::vector<Dims>& /*inputs*/, const Dims& /*output*/) const { return {}; }
+
+  /// Whether it is a product that an epilogue costs nothing to.
+  virtual bool has_free_epilogue() const { return false; }
   /// Takes over a node that follows, if it can. A residual then becomes this node's last input.
   virtual bool absorb(const Epilogue& /*next*/) { return false; }
   /// Not null if the node is nothing but an epilogue on its first input.

@@ -1,18 +1,29 @@
 #include "layers/product.hpp"
 
+#include "csl/nn/tiled.hpp"
+
 namespace dnncuda::layers {
 
 using csl::DevicePtr;
 
 Finish::Finish(const Epilogue& epilogue, const Operands& operands, Workshop& workshop)
-    : y(operands.outputs[0]),
+    : math(workshop.math_for(operands.outputs[0].type)),
+      y(operands.outputs[0]),
       residual(residual_of(epilogue, operands)),
       activation(epilogue.activation),
       bias(workshop.upload_channels(epilogue.shift, DataType::Float, y.descriptor.rank())) {
-  if (is_empty() || !suits_libraries()) return;
+  if (!for_cublas()) return;
   std::vector<float> shift = epilogue.shift;
   shift.resize(y.shape()[1], 0);
   library_bias = workshop.upload_channels(shift, y.type, y.descriptor.rank());
+}
+
+std::optional<Activation::Kind> Finish::for_cublas() const {
+  using Kind = Activation::Kind;
+  // Its GELU is the one through tanh. That is within 0.0005 of the true one, which is less than a half's step at 1.
+  if (activation.kind == Kind::GeluTanh || (activation.kind == Kind::Gelu && math == csl::nn::Math::Half))
+    return Kind::GeluTanh;
+  return suits_cudnn() ? std::optional(activation.kind) : std::nullopt;
 }
 
 void Finish::launch(const csl::Context& context, const AnyTensor& product) const {
@@ -34,11 +45,11 @@ std::vector<Candidate> matmul_candidates(const AnyTensor& x, const Weights& weig
                                          const Finish& finish, Libraries& libraries) {
   std::vector<Candidate> candidates;
   const auto offer = [&](bool fused, int count) {
-    csl::nn::MatmulProblem problem{x.type, as_matrix(x), stored, as_matrix(finish.y)};
+    csl::nn::MatmulProblem problem{finish.math, as_matrix(x), stored, as_matrix(finish.y)};
     csl::nn::MatmulOperands operands{DevicePtr<void>(x.data), weights.pointer(), DevicePtr<void>(finish.y.data)};
     if (fused && finish.library_bias) {
       problem.bias = finish.library_bias->pointer();
-      problem.relu = finish.is_relu();
+      problem.activation = finish.for_cublas().value_or(Activation::Kind::None);
       if (finish.residual) {
         problem.residual = as_matrix(*finish.residual);
         operands.residual = DevicePtr<void>(finish.residual->data);
@@ -59,9 +70,42 @@ std::vector<Candidate> matmul_candidates(const AnyTensor& x, const Weights& weig
       candidates.push_back({(fused ? "cuBLASLt fused " : "cuBLASLt ") + std::to_string(engine), make});
     }
   };
-  if (finish.library_bias) offer(true, 4);
-  offer(false, finish.library_bias ? 1 : 4);
+  // The large products are few, and their best engine is often not the first.
+  const int depth = x.descriptor.size() * finish.y.shape()[1] > 1 << 30 ? csl::nn::MatmulEngines::kMostEngines : 4;
+  if (finish.library_bias) offer(true, depth);
+  offer(false, finish.library_bias ? 1 : depth);
   return candidates;
+}
+
+void offer_tiled(std::vector<Candidate>& candidates, const AnyTensor& x, const Weights& filters,
+                 const csl::nn::Window& window, const Finish& finish, Libraries& libraries,
+                 const std::function<AnyTensor(const csl::Context&)>& stage, std::size_t staged_bytes) {
+  const auto as_image = [](const AnyTensor& tensor) {
+    if (tensor.descriptor.rank() == 4) return tensor;
+    return AnyTensor{tensor.data, tensor.type,
+                     with_pixel_pitch({tensor.shape()[0], tensor.shape()[1], 1, 1}, as_matrix(tensor).pitch)};
+  };
+  const csl::nn::TiledConvolution convolution{
+      finish.math,
+      window,
+      as_image(finish.y),
+      as_image(x),
+      finish.residual ? std::optional(as_image(*finish.residual)) : std::nullopt,
+      finish.activation,
+      filters.pointer(),
+      finish.bias ? finish.bias->floats() : DevicePtr<const float>()};
+  for (const int tiling : csl::nn::tilings_for(convolution, csl::capabilities_of(csl::current_device()))) {
+    const auto make = [=, &libraries] {
+      libraries.stream().synchronize();  // The kernel reads its filters without waiting for those before it.
+      const auto launch = [convolution, tiling, stage, filters, finish](const csl::Context& context) {
+        csl::nn::TiledConvolution staged = convolution;
+        if (stage) staged.x = stage(context);
+        csl::nn::convolve(context, staged, tiling);
+      };
+      return std::optional(Kernel{launch, staged_bytes});
+    };
+    candidates.push_back({"tiles " + csl::nn::tiling_name(tiling), make});
+  }
 }
 
 }  // namespace dnncuda::layers

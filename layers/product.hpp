@@ -1,5 +1,5 @@
-// What convolutions and matrix products share: a library computes the product, and does as much of the epilogue as it
-// can. The epilogue's scale is already in the weights.
+// What convolutions and matrix products share: a library computes the product and as much of the epilogue as it can,
+// or our own kernel does it all. The epilogue's scale is already in the weights.
 #pragma once
 
 #include <memory>
@@ -26,23 +26,32 @@ struct Finish {
 
   bool is_empty() const { return !bias && !residual && activation.is_none(); }
   bool is_relu() const { return activation.kind == Activation::Kind::Relu; }
-  /// Whether cuDNN's precompiled engines and cuBLASLt can do all of it.
-  bool suits_libraries() const { return activation.is_none() || is_relu(); }
+  /// Whether cuDNN's precompiled engines can do all of it.
+  bool suits_cudnn() const { return !is_empty() && (activation.is_none() || is_relu()); }
+  /// The activation that cuBLASLt does in place of this one, if it can do all.
+  std::optional<Activation::Kind> for_cublas() const;
 
   /// Runs it as a kernel of its own, from `product` to y. Does nothing if that would be a copy in place.
   void launch(const csl::Context& context, const AnyTensor& product) const;
   std::string signature() const;
 
+  csl::nn::Math math;
   AnyTensor y;
   std::optional<AnyTensor> residual;
   Activation activation;
   std::optional<Weights> bias;          ///< In float, for our kernels.
-  std::optional<Weights> library_bias;  ///< In y's type. Set, to zeros if need be, unless the epilogue is empty.
+  std::optional<Weights> library_bias;  ///< In y's type. Set, to zeros if need be, if a library can do it all.
 };
 
 /// The ways to multiply the pixels of x by a matrix of weights through cuBLASLt.
 std::vector<Candidate> matmul_candidates(const AnyTensor& x, const Weights& weights, const csl::nn::Matrix& stored,
                                          const Finish& finish, Libraries& libraries);
+
+/// The ways to convolve through our own kernel. `filters` are channels-last. `stage`, if set, first writes the input
+/// into the workspace, of which it takes `staged_bytes`, and returns that; x then only describes it.
+void offer_tiled(std::vector<Candidate>& candidates, const AnyTensor& x, const Weights& filters,
+                 const csl::nn::Window& window, const Finish& finish, Libraries& libraries,
+                 const std::function<AnyTensor(const csl::Context&)>& stage = {}, std::size_t staged_bytes = 0);
 
 /// A tensor with Strides::Pixels as a matrix with a row for each pixel.
 csl::nn::Matrix as_matrix(const AnyTensor& tensor);

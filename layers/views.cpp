@@ -64,6 +64,17 @@ View View::expand(const Dims& shape, const Dims& to) {
   return view;
 }
 
+std::optional<std::vector<int>> View::as_permutation(const Dims& shape) const {
+  std::vector<int> order;
+  for (const Axis& axis : axes) {
+    if (axis.step != 1 || axis.size != shape[axis.source] || std::count(order.begin(), order.end(), axis.source) != 0) {
+      return std::nullopt;
+    }
+    order.push_back(axis.source);
+  }
+  return order.size() == shape.size() ? std::optional(order) : std::nullopt;
+}
+
 std::vector<Dims> View::output_shapes(const std::vector<Dims>& inputs) const {
   require(inputs.size() == 1 && inputs[0].size() == start.size(), "one input with an axis for each start", inputs);
   Dims shape;

@@ -41,6 +41,9 @@ struct View : ViewOp {
   std::vector<Dims> output_shapes(const std::vector<Dims>& inputs) const override;
   std::optional<Alias> alias(const TensorDescriptor& input) const override;
 
+  /// The order of the axes, if it does nothing but permute an input of this shape.
+  std::optional<std::vector<int>> as_permutation(const Dims& shape) const;
+
   Dims start;
   std::vector<Axis> axes;
 };

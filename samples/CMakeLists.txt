@@ -25,7 +25,7 @@ find_path(NLOHMANN_JSON_INCLUDE_DIR nlohmann/json.hpp PATHS ${CUDNN_FRONTEND_INC
 add_library(dnncuda_judge STATIC check/declared_shapes.cpp check/judge.cpp)
 target_link_libraries(dnncuda_judge PUBLIC dnncuda_import dnncuda::plugin PRIVATE dnncuda_model_shapes)
 target_sources(dnncuda_judge INTERFACE $<TARGET_OBJECTS:dnncuda_import>)
-add_executable(dnncuda-check check/main.cpp check/report.cpp)
+add_executable(dnncuda-check check/main.cpp check/profile.cpp check/report.cpp)
 target_link_libraries(dnncuda-check PRIVATE dnncuda_judge)
 target_include_directories(dnncuda-check SYSTEM PRIVATE ${NLOHMANN_JSON_INCLUDE_DIR})
 install(TARGETS dnncuda-check)

@@ -32,7 +32,8 @@ if(NOT DNNCUDA_CORE_BUILD)
     csl/core_test.cpp csl/normalization_gpu_test.cpp csl/plan_test.cpp csl/softmax_gpu_test.cpp
     reference/operators_test.cpp)
   dnncuda_add_test(engine_test LIBRARIES dnncuda_gpu_support dnncuda_kernels SOURCES
-    layers/general_nodes_gpu_test.cpp layers/nodes_gpu_test.cpp modules/engine/plan_test.cpp)
+    layers/general_nodes_gpu_test.cpp layers/nodes_gpu_test.cpp modules/engine/plan_test.cpp
+    modules/engine/tuning_cache_test.cpp modules/engine/view_passes_test.cpp)
 
   add_executable(csl_bench perf/csl_bench.cpp perf/timing.cu)
   target_link_libraries(csl_bench PRIVATE dnncuda::csl)
@@ -56,7 +57,7 @@ target_compile_options(dnncuda_net_support PRIVATE -O0)
 
 file(GLOB net_tests CONFIGURE_DEPENDS modules/dnn/*_test.cpp)
 list(FILTER net_tests EXCLUDE REGEX takeover_test)
-dnncuda_add_test(net_test PREFIX Gpu. LIBRARIES dnncuda_net_support dnncuda_judge SOURCES ${net_tests})
+dnncuda_add_test(net_test PREFIX Gpu. LIBRARIES dnncuda_net_support dnncuda_judge CUDA::cudart SOURCES ${net_tests})
 set(DNNCUDA_TEST_DATA ${PROJECT_SOURCE_DIR}/../shared CACHE PATH "A folder with models/ and images/, if there is one")
 dnncuda_add_test(model_test PREFIX Gpu. LIBRARIES dnncuda_net_support dnncuda_judge opencv_imgproc opencv_objdetect
   opencv_imgcodecs SOURCES models/trained_models_test.cpp)

@@ -67,7 +67,7 @@ find_or_install_cuda() {
   major=$("$nvcc" --version 2>/dev/null | sed -n 's/.*release \([0-9]*\)\..*/\1/p') || true
   if ((${major:-0} < 12)); then
     nvidia_wheels "$cache/cuda-13.0" nvidia-cuda-{nvcc,crt}==13.0.88 nvidia-nvvm==13.0.88 nvidia-cuda-nvrtc==13.0.88 \
-      nvidia-cuda-runtime==13.0.96 nvidia-cuda-{cccl,culibos}==13.0.85 nvidia-cublas==13.1.0.3
+      nvidia-cuda-runtime==13.0.96 nvidia-cuda-{cccl,culibos}==13.0.85 nvidia-nvtx==13.0.85 nvidia-cublas==13.1.0.3
     nvcc=$cache/cuda-13.0/nvidia/cu13/bin/nvcc
     major=13
   fi

@@ -25,6 +25,7 @@ Capabilities query_capabilities(int device) {
   // A new GPU may be running our PTX for an old one, which has no Hopper instructions. So ask the code, not the GPU.
   cudaFuncAttributes compiled{};
   check(cudaFuncGetAttributes(&compiled, probe), "loading CSL's kernels");
+  capabilities.tensor_cores = compiled.ptxVersion >= 80;
   if (compiled.ptxVersion < 90) return capabilities;
   capabilities.overlapped_launch = true;
   if (attribute(cudaDevAttrClusterLaunch, device) != 0) {

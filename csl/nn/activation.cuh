@@ -13,24 +13,30 @@ __device__ __forceinline__ float clip(float x, float low, float high) {
   return above > high ? high : above;
 }
 
+__device__ __forceinline__ float mish(float x) {
+  const float e = quick_exp(fminf(x, 20));
+  return x * (e * (e + 2) * quick_reciprocal(e * (e + 2) + 2));
+}
+
+/// With the normal distribution's tail by formula 26.2.17 of Abramowitz and Stegun, which is good to 7.5e-8.
+__device__ __forceinline__ float gelu(float x) {
+  const float t = quick_reciprocal(1 + 0.2316419F * fabsf(x));
+  const float series =
+      t * (0.319381530F + t * (-0.356563782F + t * (1.781477937F + t * (-1.821255978F + t * 1.330274429F))));
+  const float tail = 0.39894228F * series * quick_exp2(-0.72134752F * x * x);
+  return x * (x > 0 ? 1 - tail : tail);
+}
+
 /// The functions whose code is too long to repeat for each element of each kernel.
 static __device__ __noinline__ float apply_rare(Activation f, float x) {
   using Kind = Activation::Kind;
   switch (f.kind) {
     case Kind::Tanh:
       return tanhf(x);
-    case Kind::Mish: {
-      const float e = expf(fminf(x, 20));
-      return x * (e * (e + 2) / (e * (e + 2) + 2));
-    }
     case Kind::Elu:
       return f.b * (x > 0 ? x : f.a * expm1f(x));
     case Kind::HardSigmoid:
       return clip(f.a * x + f.b, 0, 1);
-    case Kind::HardSwish:
-      return x * clip(x / 6 + 0.5F, 0, 1);
-    case Kind::Gelu:
-      return 0.5F * x * (1 + erff(x * 0.70710678F));
     case Kind::GeluTanh:
       return 0.5F * x * (1 + tanhf(0.79788456F * (x + 0.044715F * x * x * x)));
     case Kind::Softplus:
@@ -72,6 +78,12 @@ __device__ __forceinline__ void apply(Activation f, float (&values)[N]) {
       return each([](float x) { return sigmoid(x); });
     case Kind::Swish:
       return each([](float x) { return x * sigmoid(x); });
+    case Kind::Mish:
+      return each([](float x) { return mish(x); });
+    case Kind::HardSwish:
+      return each([](float x) { return x * clip(x * (1 / 6.0F) + 0.5F, 0, 1); });
+    case Kind::Gelu:
+      return each([](float x) { return gelu(x); });
     default:
       return each([&](float x) { return apply_rare(f, x); });
   }

@@ -16,7 +16,7 @@ enum Uid : std::uint8_t { kX = 1, kFilters, kY, kResidual, kBias };
 std::vector<std::int64_t> widen(Pair pair) { return {pair[0], pair[1]}; }
 
 void describe(fe::graph::Graph& graph, const ConvolutionProblem& problem) {
-  graph.set_io_data_type(problem.type == DataType::Half ? fe::DataType_t::HALF : fe::DataType_t::FLOAT)
+  graph.set_io_data_type(problem.math == Math::Half ? fe::DataType_t::HALF : fe::DataType_t::FLOAT)
       .set_intermediate_data_type(fe::DataType_t::FLOAT)
       .set_compute_data_type(fe::DataType_t::FLOAT);
   const auto input = [&](Uid uid, const TensorDescriptor& tensor) {
@@ -47,11 +47,11 @@ void describe(fe::graph::Graph& graph, const ConvolutionProblem& problem) {
   result->set_output(true).set_uid(kY).set_dim(problem.y.shape()).set_stride(problem.y.strides());
 }
 
-std::vector<fe::NumericalNote_t> unwanted_numerics(DataType type) {
+std::vector<fe::NumericalNote_t> unwanted_numerics(Math math) {
   using Note = fe::NumericalNote_t;
   std::vector<Note> notes{Note::NONDETERMINISTIC, Note::REDUCED_PRECISION_REDUCTION, Note::FFT,
                           Note::WINOGRAD_TILE_13x13};
-  if (type == DataType::Half) {
+  if (math != Math::SplitTf32) {
     notes.push_back(Note::WINOGRAD);
   } else {
     notes.insert(notes.end(), {Note::TENSOR_CORE, Note::DOWN_CONVERT_INPUTS});
@@ -78,7 +78,7 @@ ConvolutionEngines::ConvolutionEngines(const cudnn::Handle& handle, const Convol
       graph.create_execution_plans({fe::HeurMode_t::A, fe::HeurMode_t::FALLBACK}).is_bad()) {
     return;
   }
-  graph.deselect_numeric_notes(unwanted_numerics(problem.type));
+  graph.deselect_numeric_notes(unwanted_numerics(problem.math));
   graph.deselect_behavior_notes({fe::BehaviorNote_t::RUNTIME_COMPILATION});
   state_->proposed = graph.get_execution_plan_count();
 }

@@ -1,5 +1,5 @@
-// 2D convolution through cuDNN's graph API, on channels-last tensors aligned to 16 bytes. Sums are taken in float, and
-// float tensors never pass through TF32. Only engines that are precompiled and repeat bit for bit are offered.
+// 2D convolution through cuDNN's graph API, on channels-last tensors aligned to 16 bytes. Sums are taken in float.
+// Only engines that are precompiled and repeat bit for bit are offered.
 #pragma once
 
 #include <cstddef>
@@ -13,7 +13,7 @@ namespace dnncuda::csl::nn {
 
 /// y = relu(convolution(x, filters) + residual + bias), each step after the convolution optional.
 struct ConvolutionProblem {
-  DataType type;
+  Math math;
   Window window;
   TensorDescriptor x;
   TensorDescriptor filters;  ///< Output channels x input channels of a group x height x width.
@@ -28,7 +28,7 @@ struct ConvolutionOperands {
   DevicePtr<const void> filters;
   DevicePtr<void> y;
   DevicePtr<const void> residual = {};
-  DevicePtr<const void> bias = {};  ///< Of the problem's type.
+  DevicePtr<const void> bias = {};  ///< Of y's type.
 };
 
 /// cuDNN's engines for one problem, the most promising first. A problem that cuDNN refuses has none.

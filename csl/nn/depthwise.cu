@@ -26,7 +26,8 @@ template <class T, int Size, int Stride, int Columns>
 __global__ void __launch_bounds__(kThreads) convolve_depthwise(const DepthwiseParams<T> p) {
   constexpr int kN = kVectorOf<T>;
   constexpr int kTaps = (Columns - 1) * Stride + Size;
-  constexpr int kRowsAtOnce = Columns == 1 ? Size : 1;  // Few threads wait on latency, so they issue all loads early.
+  constexpr int kRowsAtOnce =
+      Columns == 1 && Size < 7 ? Size : 1;  // Few threads wait on latency, so they issue all loads early.
   using Vector = Pack<T, kN>;
   const PixelGrid::Place place = p.grid.place();
   await_previous_kernel();
@@ -79,7 +80,7 @@ __global__ void __launch_bounds__(kThreads) convolve_depthwise(const DepthwisePa
 
 bool is_supported(const Depthwise& convolution) {
   const Window& window = convolution.window;
-  return (window.size == Pair{3, 3} || window.size == Pair{5, 5}) &&
+  return (window.size == Pair{3, 3} || window.size == Pair{5, 5} || window.size == Pair{7, 7}) &&
          (window.stride == Pair{1, 1} || window.stride == Pair{2, 2}) && window.dilation == Pair{1, 1} &&
          has_channel_vectors(convolution.x) && has_channel_vectors(convolution.y) &&
          (!convolution.residual || has_channel_vectors(*convolution.residual));
@@ -98,7 +99,7 @@ void convolve(const Context& context, const Depthwise& convolution) {
                                     convolution.window.pad_begin,
                                     convolution.activation};
     const Geometry geometry{ceil_div<std::int64_t>(params.grid.threads(), kThreads), kThreads};
-    with_constant<3, 5>(convolution.window.size[0], [&](auto size) {
+    with_constant<3, 5, 7>(convolution.window.size[0], [&](auto size) {
       with_constant<1, 2>(convolution.window.stride[0], [&](auto stride) {
         with_constant<1, 4>(convolution.columns_per_thread, [&](auto columns) {
           launch(context, geometry, convolve_depthwise<T, size(), stride(), columns()>, params);

@@ -308,6 +308,7 @@ bool try_affine_rows(const Context& context, const AnyTensor& y, const std::vect
 }  // namespace
 
 void affine(const Context& context, const AnyTensor& y, const AnyTensor& x, const Affine& terms) {
+  if (!terms.scale && !terms.shift && !terms.residual && try_transpose(context, y, x, terms.activation)) return;
   const std::vector<Input> inputs{{x}, {terms.scale, 1}, {terms.shift}, {terms.residual}};
   if (!try_affine_rows(context, y, inputs, terms.activation)) {
     map(context, AffineFunction{}, terms.activation, y, inputs);

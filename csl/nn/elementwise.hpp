@@ -19,6 +19,9 @@ struct Affine {
 
 void affine(const Context& context, const AnyTensor& y, const AnyTensor& x, const Affine& terms = {});
 
+/// y = activation(x) through shared memory. Returns false, having done nothing, unless their contiguous axes differ.
+bool try_transpose(const Context& context, const AnyTensor& y, const AnyTensor& x, Activation activation);
+
 void binary(const Context& context, BinaryKind kind, const AnyTensor& y, const AnyTensor& a, const AnyTensor& b,
             Activation activation);
 

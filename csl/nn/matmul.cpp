@@ -18,8 +18,11 @@ void set(cublasStatus_t (*setter)(Descriptor, Attribute, const void*, std::size_
 cublasOperation_t operation_of(const Matrix& matrix) { return matrix.transposed ? CUBLAS_OP_T : CUBLAS_OP_N; }
 
 cublasLtEpilogue_t epilogue_of(const MatmulProblem& problem) {
-  if (problem.bias) return problem.relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS;
-  return problem.relu ? CUBLASLT_EPILOGUE_RELU : CUBLASLT_EPILOGUE_DEFAULT;
+  const bool bias = static_cast<bool>(problem.bias);
+  if (problem.activation == Activation::Kind::Relu) return bias ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU;
+  if (problem.activation == Activation::Kind::GeluTanh)
+    return bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
+  return bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
 }
 
 }  // namespace
@@ -32,7 +35,7 @@ BlasHandle::BlasHandle() {
 
 MatmulEngines::MatrixLayout MatmulEngines::layout_of(const Matrix& matrix, const MatmulProblem& problem) {
   cublasLtMatrixLayout_t layout = nullptr;
-  check(cublasLtMatrixLayoutCreate(&layout, problem.type == DataType::Half ? CUDA_R_16F : CUDA_R_32F, matrix.columns,
+  check(cublasLtMatrixLayoutCreate(&layout, problem.math == Math::Half ? CUDA_R_16F : CUDA_R_32F, matrix.columns,
                                    matrix.rows, matrix.pitch),
         "cublasLtMatrixLayoutCreate");
   MatrixLayout owner(layout);
@@ -51,7 +54,8 @@ MatmulEngines::MatmulEngines(const BlasHandle& handle, const MatmulProblem& prob
       residual_(layout_of(problem.residual.value_or(problem.y), problem)),
       engines_(kMostEngines) {
   cublasLtMatmulDesc_t product = nullptr;
-  check(cublasLtMatmulDescCreate(&product, CUBLAS_COMPUTE_32F, CUDA_R_32F), "cublasLtMatmulDescCreate");
+  const cublasComputeType_t compute = problem.math == Math::Tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+  check(cublasLtMatmulDescCreate(&product, compute, CUDA_R_32F), "cublasLtMatmulDescCreate");
   product_.reset(product);
   set(cublasLtMatmulDescSetAttribute, product, CUBLASLT_MATMUL_DESC_TRANSA, operation_of(problem.b));
   set(cublasLtMatmulDescSetAttribute, product, CUBLASLT_MATMUL_DESC_TRANSB, operation_of(problem.a));

@@ -1,5 +1,4 @@
-// Matrix products through cuBLASLt, on row-major matrices aligned to 16 bytes. Sums are taken in float, and float
-// matrices never pass through TF32.
+// Matrix products through cuBLASLt, on row-major matrices aligned to 16 bytes. Sums are taken in float.
 #pragma once
 
 #include <cublasLt.h>
@@ -23,15 +22,15 @@ class BlasHandle {
   detail::Handle<cublasLtHandle_t, cublasLtDestroy> handle_;
 };
 
-/// y = relu(a b + residual + bias), each step after the product optional.
+/// y = activation(a b + residual + bias), each step after the product optional.
 struct MatmulProblem {
-  DataType type;
+  Math math;
   Matrix a;
   Matrix b;
   Matrix y;
   std::optional<Matrix> residual = {};
-  DevicePtr<const void> bias = {};  ///< One for each column, of the problem's type.
-  bool relu = false;
+  DevicePtr<const void> bias = {};                       ///< One for each column, of y's type.
+  Activation::Kind activation = Activation::Kind::None;  ///< Or Relu, or GeluTanh.
   int batch = 1;
 };
 

@@ -140,6 +140,15 @@ struct RegionDecoding {
   float least_objectness = 0;  ///< So do all those of a cell below this.
 };
 
+/// How products are taken. Sums are floats in all three.
+enum class Math : std::uint8_t {
+  Half,
+  Tf32,  ///< Of floats rounded to 11 bits.
+  /// True fp32. A library multiplies floats; our kernels split each into two TF32 numbers and take three products,
+  /// which keeps about 21 bits.
+  SplitTf32,
+};
+
 /// A row-major matrix as it is stored, or a batch of them.
 struct Matrix {
   std::int64_t rows;

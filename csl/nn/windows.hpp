@@ -49,7 +49,7 @@ struct Depthwise {
   int columns_per_thread = 1;     ///< 1 or 4.
 };
 
-/// Square windows of 3 or 5, strides of 1 or 2, no dilation, and whole vectors of channels.
+/// Square windows of 3, 5 or 7, strides of 1 or 2, no dilation, and whole vectors of channels.
 bool is_supported(const Depthwise& convolution);
 void convolve(const Context& context, const Depthwise& convolution);
 

@@ -3,11 +3,12 @@ file(GLOB rules CONFIGURE_DEPENDS rules/*.cpp)
 add_library(dnncuda_import OBJECT
   backend_loader.cpp capture.cpp compose.cpp cpu_layer.cpp delivery.cpp import.cpp mats.cpp net_inputs.cpp
   private_abi.cpp rules.cpp sliding.cpp suppression.cpp ${rules})
+target_include_directories(dnncuda_import PUBLIC include)
 target_link_libraries(dnncuda_import PUBLIC dnncuda_engine opencv_dnn opencv_core ${CMAKE_DL_LIBS})
 
 add_library(dnncuda SHARED
-  plugin/gpu_net.cpp plugin/hooks.cpp plugin/inputs.cpp plugin/messages.cpp plugin/net_state.cpp plugin/originals.cpp
-  plugin/pinned_pool.cpp plugin/worker.cpp)
+  plugin/api.cpp plugin/gpu_net.cpp plugin/hooks.cpp plugin/inputs.cpp plugin/messages.cpp plugin/net_state.cpp plugin/originals.cpp
+  plugin/pinned_pool.cpp plugin/plan_cache.cpp plugin/worker.cpp)
 if(OpenCV_VERSION VERSION_GREATER_EQUAL 5)
   file(GLOB graph_rules CONFIGURE_DEPENDS graph_rules/*.cpp)
   target_sources(dnncuda_import PRIVATE graph_engine.cpp spill.cpp ${graph_rules})

@@ -32,9 +32,9 @@ decltype(&dnncuda_open_backend) load_entry_point() {
 
 }  // namespace
 
-std::unique_ptr<engine::Backend> open_backend() {
+std::unique_ptr<engine::Backend> open_backend(int device) {
   static const auto open = load_entry_point();
-  std::unique_ptr<engine::Backend> backend(open());
+  std::unique_ptr<engine::Backend> backend(open(device));
   // Registered after CUDA's own handlers, so it runs before them.
   [[maybe_unused]] static const int kRegistered = std::atexit([] { exiting = true; });
   return backend;

@@ -74,6 +74,7 @@ class Importer {
       for (int i = 0; i < count; ++i) hand_to_host({pin.layer, all ? i : pin.output});
     }
     result_.delivery.wanted = wanted;
+    for (const CapturedLayer& layer : model_.layers) graph_.layer_names.push_back(layer.name);
     result_.plan = engine::make_plan(std::move(graph_), options);
     note_fusions();
     return std::move(result_);
@@ -123,7 +124,7 @@ class Importer {
   Placement import(int id) {
     const CapturedLayer& layer = model_.layers[id];
     const auto placed = [&](Where where, std::string note = {}) {
-      return Placement{id, layer.name, layer.type, where, std::move(note)};
+      return Placement{{layer.name, layer.type, where, std::move(note)}, id};
     };
     const auto late = [&](std::string why) {
       states_[id].late = true;

@@ -1,28 +1,18 @@
 // From a captured Net to the engine's graph, for one set of inputs and wanted outputs.
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <vector>
 
+#include "dnncuda/dnncuda.hpp"
 #include "modules/dnn/capture.hpp"
 #include "modules/dnn/delivery.hpp"
 #include "modules/engine/plan.hpp"
 
 namespace dnncuda::dnn {
 
-struct Placement {
-  enum class Where : std::uint8_t {
-    Gpu,
-    Cpu,
-    Constant,  ///< Computed once, when the plan is made.
-  };
-
+struct Placement : LayerPlacement {
   int id;
-  std::string name;
-  std::string type;
-  Where where;
-  std::string note;  ///< Why it is on the CPU, or what it was fused into.
 };
 
 struct PlannedNet {

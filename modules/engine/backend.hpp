@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -10,19 +11,38 @@
 
 namespace dnncuda::engine {
 
-/// A plan with its weights and memory. Its calls return when the work is done, and allocate no GPU memory.
+struct NodeTime {
+  double seconds = 0;
+  std::string choice;  ///< The kernel that tuning picked, if there were several.
+};
+
+/// A plan with its weights and memory. Inputs and outputs are dense, row-major floats, in the graph's order.
 class Executor {
  public:
   virtual ~Executor() = default;
-  /// Takes and fills dense, row-major floats in host memory, in the order of the graph's inputs and outputs.
+
+  /// From host memory to host memory; it returns when that is done. A null input is the one that the executor has.
   virtual void run(const std::vector<const float*>& inputs, const std::vector<float*>& outputs) = 0;
-  /// Computes again from the inputs of the last run, with no transfer of them or of the outputs.
-  virtual void replay() = 0;
-  /// How long each node of the plan took in the last run, in seconds. The sum is measured in every run, and the shares
-  /// on the first call, which runs the kernels once more.
-  virtual std::vector<double> node_seconds() = 0;
+  /// Starts to send elements of an input ahead of the run that takes it as null. They must stay as they are until then.
+  /// Several threads may call it at once.
+  virtual void send_ahead(std::size_t input, const float* all, std::size_t first, std::size_t count) = 0;
+  /// From GPU memory to GPU memory, in the order of a cudaStream_t. Afterwards the executor has no inputs.
+  virtual void run_on_device(const std::vector<const float*>& inputs, const std::vector<float*>& outputs,
+                             void* stream) = 0;
+
+  /// For each node of the plan, its part of the last run(). The first call runs the kernels again, to find their
+  /// shares, and from then on each run measures their sum.
+  virtual std::vector<NodeTime> node_times() = 0;
   /// Of the GPU's memory, weights aside.
   virtual std::size_t private_bytes() const = 0;
+};
+
+/// The most that a GPU does in a second, by its clocks.
+struct Peaks {
+  double bytes;
+  double half_multiply_adds;
+  double tf32_multiply_adds;
+  double float_multiply_adds;
 };
 
 /// One Net's hold on a device. It outlives its executors, and one thread uses them at a time.
@@ -30,12 +50,16 @@ class Backend {
  public:
   virtual ~Backend() = default;
   virtual std::string device_name() const = 0;
-  virtual std::unique_ptr<Executor> make_executor(Plan plan) = 0;
+  virtual bool has_tensor_cores() const = 0;
+  virtual Peaks peaks() const = 0;
+  /// `on_tuning` is called whenever kernels are about to be timed.
+  virtual std::unique_ptr<Executor> make_executor(Plan plan, const std::function<void()>& on_tuning) = 0;
   /// Host memory that transfers at full speed. It may outlive the backend.
   virtual std::shared_ptr<void> allocate_pinned(std::size_t bytes) = 0;
 };
 
 }  // namespace dnncuda::engine
 
-/// Makes a backend on the calling thread's current device. Throws, with the cause, if that is not usable.
-extern "C" dnncuda::engine::Backend* dnncuda_open_backend();
+/// Makes a backend on a device, or for -1 on the calling thread's current one. Throws, with the cause, if it is
+/// unusable.
+extern "C" dnncuda::engine::Backend* dnncuda_open_backend(int device);

@@ -9,6 +9,6 @@ namespace dnncuda::engine {
 
 /// Builds a plan's kernels and records each run of them between CPU layers as one CUDA graph.
 std::unique_ptr<Executor> make_cuda_executor(Plan plan, int device, layers::Libraries& libraries,
-                                             const layers::Workshop::Chooser& chooser);
+                                             const std::function<void()>& on_tuning);
 
 }  // namespace dnncuda::engine

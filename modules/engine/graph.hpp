@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -54,6 +55,12 @@ struct Graph {
   /// Returns the node's outputs. Throws BadParamError if the inputs do not fit it.
   std::vector<ValueId> add_node(std::unique_ptr<layers::Op> op, std::vector<ValueId> from, int layer = kNone);
 
+  /// Null unless there is such a node, and it is an `Op`.
+  template <class Op>
+  const Op* op_at(int node) const {
+    return node == kNone ? nullptr : dynamic_cast<const Op*>(nodes[node].op.get());
+  }
+
   /// For a node with one output.
   template <class Op>
   ValueId add(Op op, std::vector<ValueId> from, int layer = kNone) {
@@ -64,6 +71,7 @@ struct Graph {
   std::vector<Node> nodes;
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
+  std::vector<std::string> layer_names;  ///< By the ids in Node::layers, for profilers.
 };
 
 /// Who writes and reads a value, as indexes into the nodes.

@@ -10,6 +10,8 @@ namespace dnncuda::engine {
 namespace {
 
 constexpr std::size_t kGrain = 256;
+/// Beyond this a kernel fills the GPU, and branches side by side would only cost memory.
+constexpr std::size_t kMostUnsharedBytes = 64 << 20;
 
 /// Hands out the smallest hole that fits, and grows at its end if none does.
 class Arena {
@@ -57,33 +59,28 @@ std::size_t bytes_of(const Value& value) {
   return (bytes / kGrain + (bytes % kGrain != 0 || bytes == 0 ? 1 : 0)) * kGrain;
 }
 
-struct Home {
-  ValueId owner = kNone;
-  std::size_t offset = 0;
-};
-
 /// For each value, the one that owns its memory.
-std::vector<Home> homes_of(const Graph& graph) {
-  std::vector<Home> homes(graph.values.size());
-  for (ValueId start = 0; start < static_cast<ValueId>(homes.size()); ++start) {
+std::vector<Place> places_of(const Graph& graph) {
+  std::vector<Place> places(graph.values.size());
+  for (ValueId start = 0; start < static_cast<ValueId>(places.size()); ++start) {
     std::vector<ValueId> path;
-    for (ValueId id = start; id != kNone && homes[id].owner == kNone; id = graph.values[id].parent) path.push_back(id);
+    for (ValueId id = start; id != kNone && places[id].owner == kNone; id = graph.values[id].parent) path.push_back(id);
     for (auto id = path.rbegin(); id != path.rend(); ++id) {
       const Value& value = graph.values[*id];
-      homes[*id] = value.parent == kNone ? Home{*id} : homes[value.parent];
-      homes[*id].offset += value.offset * csl::size_of(value.type);
+      places[*id] = value.parent == kNone ? Place{*id} : places[value.parent];
+      places[*id].offset += value.offset * csl::size_of(value.type);
     }
   }
-  return homes;
+  return places;
 }
 
 void place_values(Plan& plan) {
   const Graph& graph = plan.graph;
-  const std::vector<Home> homes = homes_of(graph);
+  const std::vector<Place>& places = plan.places = places_of(graph);
   const int end = static_cast<int>(graph.nodes.size());
   std::map<ValueId, std::pair<int, int>> lifetimes;
   const auto use = [&](ValueId id, int step) {
-    auto& [first, last] = lifetimes.try_emplace(homes[id].owner, step, step).first->second;
+    auto& [first, last] = lifetimes.try_emplace(places[id].owner, step, step).first->second;
     first = std::min(first, step);
     last = std::max(last, step);
   };
@@ -97,21 +94,23 @@ void place_values(Plan& plan) {
     use(id, end);
   }
 
+  std::size_t unshared_bytes = 0;
   std::vector<std::vector<ValueId>> born(end + 1);
   std::vector<std::vector<ValueId>> dying(end + 1);
   for (const auto& [id, lifetime] : lifetimes) {
     if (graph.values[id].constant) continue;
     born[lifetime.first].push_back(id);
     dying[lifetime.second].push_back(id);
+    unshared_bytes += bytes_of(graph.values[id]);
   }
+  if (plan.options.fusion && unshared_bytes <= kMostUnsharedBytes) plan.waits = find_branches(graph);
+  if (!plan.waits.empty()) dying.assign(end + 1, {});
   Arena arena;
-  std::vector<std::size_t> starts(graph.values.size());
+  std::vector<std::size_t>& starts = plan.starts;
+  starts.resize(graph.values.size());
   for (int step = 0; step <= end; ++step) {
     for (const ValueId id : born[step]) starts[id] = arena.take(bytes_of(graph.values[id]));
     for (const ValueId id : dying[step]) arena.give_back(starts[id], bytes_of(graph.values[id]));
-  }
-  for (const Home& home : homes) {
-    plan.places.push_back({starts[home.owner] + home.offset, graph.values[home.owner].constant ? home.owner : kNone});
   }
   plan.arena_bytes = arena.size();
 }
@@ -121,12 +120,16 @@ void place_values(Plan& plan) {
 Plan make_plan(Graph graph, const PlanOptions& options) {
   prune(graph);
   if (options.fusion) {
+    if (options.tensor_cores) recognize_attention(graph);
     recognize_swish(graph);
+    hoist_epilogues(graph);
     fuse(graph);
+    collapse_views(graph);
+    rejoin_slices(graph);
   }
   assign_layouts(graph, choose_types(graph, options.target));
   alias_concats(graph);
-  Plan plan{std::move(graph)};
+  Plan plan{std::move(graph), options};
   place_values(plan);
   return plan;
 }

@@ -188,31 +188,33 @@ double error_through_inputs(const Judged& output, const Tensors& gpu, const Tens
 
 }  // namespace
 
-double network_error(cv::dnn::Net& gpu, cv::dnn::Net& cpu, const Blobs& first, const Blobs& second) {
-  const dnn::CapturedNet captured(cpu);
+std::function<double(cv::dnn::Net&)> judge_against(cv::dnn::Net& cpu, const Blobs& first, const Blobs& second) {
+  const auto captured = std::make_shared<const dnn::CapturedNet>(cpu);
   dnn::Shapes shapes;
   for (const cv::Mat& blob : first) shapes.push_back(dnn::shape_of(blob));
   std::vector<Judged> outputs;
   std::set<cv::String> names;
   for (const cv::String& name : cpu.getUnconnectedOutLayersNames()) {
-    const Judged& output = outputs.emplace_back(how_to_judge(cpu, captured, name, shapes));
+    const Judged& output = outputs.emplace_back(how_to_judge(cpu, *captured, name, shapes));
     names.insert(name);
     if (output.last != nullptr) names.insert(output.inputs.begin(), output.inputs.end());
   }
   const std::array<Tensors, 2> expected{run_on_cpu(cpu, first, outputs), run_on_cpu(cpu, second, outputs)};
-  double worst = 0;
-  for (const int turn : {0, 1}) {
-    const Blobs& inputs = turn == 0 ? first : second;
-    const Tensors actual = run(gpu, inputs, names);
-    for (const Judged& output : outputs) {
-      const cv::String& name = output.name;
-      worst = std::max(worst, output.last != nullptr
-                                  ? error_through_inputs(output, actual, expected[turn], expected[1 - turn], inputs)
-                                  : error_of_parts(output, actual.at(name), expected[turn].at(name),
-                                                   expected[1 - turn].at(name), first[0].size[0]));
+  return [captured, outputs, names, expected, first, second](cv::dnn::Net& gpu) {
+    double worst = 0;
+    for (const int turn : {0, 1}) {
+      const Blobs& inputs = turn == 0 ? first : second;
+      const Tensors actual = run(gpu, inputs, names);
+      for (const Judged& output : outputs) {
+        const cv::String& name = output.name;
+        worst = std::max(worst, output.last != nullptr
+                                    ? error_through_inputs(output, actual, expected[turn], expected[1 - turn], inputs)
+                                    : error_of_parts(output, actual.at(name), expected[turn].at(name),
+                                                     expected[1 - turn].at(name), first[0].size[0]));
+      }
     }
-  }
-  return worst;
+    return worst;
+  };
 }
 
 cv::Mat synthetic_blob(const std::vector<int>& shape, int seed) {
@@ -237,11 +239,11 @@ cv::Mat synthetic_blob(const std::vector<int>& shape, int seed) {
 }
 
 dnn::PlannedNet plan_outputs(const cv::dnn::Net& net, const dnn::CapturedNet& captured, const dnn::Shapes& shapes,
-                             csl::DataType target) {
+                             const engine::PlanOptions& options) {
   if (!captured.model().obstacle.empty()) throw dnn::NeedsCpu(captured.model().obstacle);
   std::vector<dnn::Wanted> wanted;
   for (const cv::String& name : net.getUnconnectedOutLayersNames()) wanted.push_back({captured.pin_named(net, name)});
-  return dnn::plan_net(captured, inputs_of(net, shapes), wanted, {target});
+  return dnn::plan_net(captured, inputs_of(net, shapes), wanted, options);
 }
 
 void set_inputs(cv::dnn::Net& net, const Blobs& blobs) {

@@ -21,15 +21,20 @@ constexpr double kMostHalfError = 0.1;
 /// One blob for each input of a Net.
 using Blobs = std::vector<cv::Mat>;
 
-/// The two must differ in every image of the batch. NaN in an output makes the error infinite.
-double network_error(cv::dnn::Net& gpu, cv::dnn::Net& cpu, const Blobs& first, const Blobs& second);
+/// Runs the CPU at once, and returns a function that gives a Net's error. NaN in an output makes that infinite.
+/// The two inputs must differ in every image of the batch.
+std::function<double(cv::dnn::Net&)> judge_against(cv::dnn::Net& cpu, const Blobs& first, const Blobs& second);
+
+inline double network_error(cv::dnn::Net& gpu, cv::dnn::Net& cpu, const Blobs& first, const Blobs& second) {
+  return judge_against(cpu, first, second)(gpu);
+}
 
 /// A seeded stand-in for a photo: broad patches and fine noise, with a brightness and contrast of its own.
 cv::Mat synthetic_blob(const std::vector<int>& shape, int seed);
 
 /// The plan for all of the Net's outputs, from inputs of these shapes. Needs no GPU.
 dnn::PlannedNet plan_outputs(const cv::dnn::Net& net, const dnn::CapturedNet& captured, const dnn::Shapes& shapes,
-                             csl::DataType target);
+                             const engine::PlanOptions& options);
 
 void set_inputs(cv::dnn::Net& net, const Blobs& blobs);
 

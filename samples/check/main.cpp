@@ -20,11 +20,13 @@ namespace {
 using samples::BadInput;
 
 constexpr const char* kUsage =
-    R"(usage: dnncuda-check MODEL [CONFIG] [--shape 1x3x224x224]... [--fp16] [--plan] [--json]
+    R"(usage: dnncuda-check MODEL [CONFIG] [--shape 1x3x224x224]... [--fp16 | --tf32] [--plan | --profile] [--json]
 
 Shows where each layer runs, then the error against OpenCV's CPU and both times.
   --shape   the shape of the next input; the default is what the model declares
   --fp16    check DNN_TARGET_CUDA_FP16 instead of DNN_TARGET_CUDA
+  --tf32    check DNN_TARGET_CUDA with the option tf32
+  --profile add each GPU node's time, its share, and how close it comes to the GPU's memory or arithmetic limit
   --plan    judge the placement alone, which needs no GPU
   --json    print JSON instead of a table
 Exits with 0 if every layer is on the GPU and the outputs match, 1 if not, and 2 on bad input.
@@ -35,14 +37,19 @@ struct Options {
   std::string config;
   dnn::Shapes shapes;
   bool half = false;
+  bool tf32 = false;
+  bool profile = false;
   bool plan_only = false;
   bool json = false;
   bool help = false;
 };
 
 Options parse(int argc, char** argv) {
-  const std::array<option, 6> known{{{"shape", required_argument, nullptr, 's'},
+  const std::array<option, 9> known{{{"shape", required_argument, nullptr, 's'},
                                      {"fp16", no_argument, nullptr, 'f'},
+                                     {"tf32", no_argument, nullptr, 't'},
+                                     {"profile", no_argument, nullptr, 'r'},
+                                     {"p", no_argument, nullptr, 'p'},  // Short for --plan, though it starts two names.
                                      {"plan", no_argument, nullptr, 'p'},
                                      {"json", no_argument, nullptr, 'j'},
                                      {"help", no_argument, nullptr, 'h'},
@@ -55,6 +62,12 @@ Options parse(int argc, char** argv) {
         break;
       case 'f':
         options.half = true;
+        break;
+      case 't':
+        options.tf32 = true;
+        break;
+      case 'r':
+        options.profile = true;
         break;
       case 'p':
         options.plan_only = true;
@@ -70,6 +83,8 @@ Options parse(int argc, char** argv) {
     }
   }
   if (argc - optind < 1 || argc - optind > 2) throw BadInput(std::string("name a model\n") + kUsage);
+  if (options.half && options.tf32) throw BadInput("--fp16 and --tf32 exclude each other");
+  if (options.plan_only && options.profile) throw BadInput("--profile needs a GPU, so it does not go with --plan");
   options.model = argv[optind];
   if (argc - optind == 2) options.config = argv[optind + 1];
   return options;
@@ -96,26 +111,29 @@ dnn::Shapes input_shapes(const cv::dnn::Net& net, const Options& options) {
   return shapes;
 }
 
-std::vector<dnn::Placement> place_layers(const cv::dnn::Net& net, const Report& report) {
+std::vector<dnn::Placement> place_layers(const cv::dnn::Net& net, const Report& report,
+                                         const engine::PlanOptions& options) {
   const dnn::CapturedNet captured(net);
   try {
-    return plan_outputs(net, captured, report.shapes, report.half ? csl::DataType::Half : csl::DataType::Float)
-        .placements;
+    return plan_outputs(net, captured, report.shapes, options).placements;
   } catch (const dnn::NeedsCpu& reason) {
     std::vector<dnn::Placement> layers;
     for (const cv::String& name : net.getLayerNames()) {
       const int id = static_cast<int>(layers.size()) + 1;
       const std::string type = net.getLayer(dnn::has_graph(net) ? id - 1 : id)->type;
-      layers.push_back({id, name, type, dnn::Placement::Where::Cpu, reason.what()});
+      layers.push_back({{name, type, dnn::Placement::Where::Cpu, reason.what()}, id});
     }
     return layers;
   }
 }
 
-Measurement measure(cv::dnn::Net& gpu, cv::dnn::Net& cpu, const Report& report) {
-  dnn::open_backend();  // Throws the reason if there is no GPU, where the plugin would fall back.
+void measure(cv::dnn::Net& gpu, cv::dnn::Net& cpu, const Options& options, engine::PlanOptions plan_options,
+             Report& report) {
+  // Throws the reason if there is no GPU, where the plugin would fall back.
+  const std::unique_ptr<engine::Backend> backend = dnn::open_backend();
+  set_options(gpu, {-1, options.tf32});
   gpu.setPreferableBackend(cv::dnn::DNN_BACKEND_CUDA);
-  gpu.setPreferableTarget(report.half ? cv::dnn::DNN_TARGET_CUDA_FP16 : cv::dnn::DNN_TARGET_CUDA);
+  gpu.setPreferableTarget(options.half ? cv::dnn::DNN_TARGET_CUDA_FP16 : cv::dnn::DNN_TARGET_CUDA);
   Blobs first;
   Blobs second;
   for (const cv::dnn::MatShape& given : report.shapes) {
@@ -130,18 +148,26 @@ Measurement measure(cv::dnn::Net& gpu, cv::dnn::Net& cpu, const Report& report) 
     return median_of([&] { return forward_milliseconds(net, first); }, 500);
   };
   const double gpu_time = time_of(gpu);
-  return {last_device(gpu), error, report.half ? kMostHalfError : kMostFloatError, gpu_time, time_of(cpu)};
+  const double most_error = options.half || options.tf32 ? kMostHalfError : kMostFloatError;
+  report.measurement = {last_device(gpu), error, most_error, gpu_time, time_of(cpu)};
+  if (!options.profile || last_device(gpu) == "CPU") return;
+  plan_options.tensor_cores = backend->has_tensor_cores();
+  const dnn::CapturedNet captured(gpu);
+  report.profile = profile_of(*backend, plan_outputs(gpu, captured, report.shapes, plan_options).plan, first);
 }
 
 int run(const Options& options) {
   if (options.help) return std::cout << kUsage, 0;
   cv::dnn::Net net = samples::load_net(options.model, options.config);
-  Report report{options.model, options.half, input_shapes(net, options)};
-  report.layers = place_layers(net, report);
+  const char* float_type = options.tf32 ? "tf32" : "fp32";
+  Report report{options.model, options.half ? "fp16" : float_type, input_shapes(net, options)};
+  engine::PlanOptions plan_options{options.half ? csl::DataType::Half : csl::DataType::Float};
+  plan_options.tf32 = options.tf32;
+  report.layers = place_layers(net, report, plan_options);
   if (!options.plan_only) {
     cv::dnn::Net cpu = samples::load_net(options.model, options.config);
     try {
-      report.measurement = measure(net, cpu, report);
+      measure(net, cpu, options, plan_options, report);
     } catch (const cv::Exception& error) {
       report.problem = samples::cause_of(error);
     } catch (const std::exception& error) {

@@ -16,6 +16,21 @@ const char* name_of(Where where) {
   return where == Where::Gpu ? "GPU" : "CPU";
 }
 
+const char* bound_of(const ProfiledNode& node) { return node.is_arithmetic_bound ? "arithmetic" : "memory"; }
+
+void print_profile(std::ostream& out, const std::vector<ProfiledNode>& profile) {
+  out << "\n      us   Share  Of its limit        Node            Output            Kernel            Layer\n";
+  double total = 0;
+  for (const ProfiledNode& node : profile) {
+    out << cv::format("%8.1f  %5.1f%%  %4.0f%% %-12s  %-14s  %-16s  %-16s  ", node.microseconds, 100 * node.share,
+                      100 * node.least_microseconds / node.microseconds, bound_of(node), node.node.c_str(),
+                      node.shape.c_str(), node.kernel.c_str())
+        << node.layer << '\n';
+    total += node.microseconds;
+  }
+  out << cv::format("%8.1f  in all, without the transfers\n", total);
+}
+
 }  // namespace
 
 std::size_t Report::layers_on_cpu() const {
@@ -41,7 +56,9 @@ void print_table(std::ostream& out, const Report& report) {
   row("Layer", "Type", "Runs on", "Note");
   for (const dnn::Placement& layer : report.layers) row(layer.name, layer.type, name_of(layer.where), layer.note);
 
-  out << '\n' << report.model << ", " << (report.half ? "fp16" : "fp32");
+  if (!report.profile.empty()) print_profile(out, report.profile);
+
+  out << '\n' << report.model << ", " << report.type;
   for (const cv::dnn::MatShape& shape : report.shapes) out << ", " << csl::to_string(dnn::to_dims(shape));
   out << '\n' << report.layers_on_cpu() << " of " << report.layers.size() << " layers stay on the CPU\n";
   if (const auto& measured = report.measurement) {
@@ -56,7 +73,7 @@ void print_table(std::ostream& out, const Report& report) {
 
 void print_json(std::ostream& out, const Report& report) {
   nlohmann::ordered_json json{{"model", report.model},
-                              {"type", report.half ? "fp16" : "fp32"},
+                              {"type", report.type},
                               {"shapes", report.shapes},
                               {"ok", report.passes()},
                               {"layers_on_cpu", report.layers_on_cpu()}};
@@ -72,6 +89,16 @@ void print_json(std::ostream& out, const Report& report) {
   for (const dnn::Placement& layer : report.layers) {
     json["layers"].push_back(
         {{"name", layer.name}, {"type", layer.type}, {"runs_on", name_of(layer.where)}, {"note", layer.note}});
+  }
+  for (const ProfiledNode& node : report.profile) {
+    json["profile"].push_back({{"layer", node.layer},
+                               {"node", node.node},
+                               {"shape", node.shape},
+                               {"kernel", node.kernel},
+                               {"us", node.microseconds},
+                               {"share", node.share},
+                               {"limit_us", node.least_microseconds},
+                               {"bound", bound_of(node)}});
   }
   out << json.dump(2, ' ', false, nlohmann::ordered_json::error_handler_t::replace) << '\n';
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "modules/dnn/import.hpp"
+#include "samples/check/profile.hpp"
 
 namespace dnncuda::check {
 
@@ -19,11 +20,12 @@ struct Measurement {
 
 struct Report {
   std::string model;
-  bool half = false;
+  std::string type;  ///< fp32, tf32 or fp16.
   dnn::Shapes shapes;
   std::vector<dnn::Placement> layers;
   std::optional<Measurement> measurement;
   std::string problem;  ///< Why a measurement that was asked for is missing.
+  std::vector<ProfiledNode> profile;
 
   std::size_t layers_on_cpu() const;
   bool passes() const;

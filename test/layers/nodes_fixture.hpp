@@ -65,6 +65,7 @@ class GpuNodes : public GpuTest {
     return shared;
   }
 
+  bool tf32_ = false;
   Random random_;
   std::set<std::string> candidates_run_;
 
@@ -79,6 +80,11 @@ class GpuNodes : public GpuTest {
     const bool transposes = needs.strides == Strides::Matrices && shape.size() == 3 && stored != Stored::RowMajor;
     const bool is_dense = needs.strides == Strides::RowMajor || (needs.strides == Strides::Matrices && !transposes);
     if (is_dense || shape.size() < 2) stored = Stored::RowMajor;
+    if (needs.strides == Strides::Rows) {
+      // As attention's heads lie in one matrix of all positions.
+      const Dims heads_inside{shape[2] * shape[1] * 3 * shape[3], shape[3], shape[1] * 3 * shape[3], 1};
+      return {type, stored == Stored::RowMajor ? TensorDescriptor(shape) : TensorDescriptor(shape, heads_inside)};
+    }
     if (needs.strides == Strides::Pixels && stored == Stored::RowMajor) stored = Stored::ChannelsLast;
     if (stored == Stored::RowMajor) return {type, TensorDescriptor(shape)};
     return {type, with_pixel_pitch(shape, stored == Stored::Sliced ? (shape[1] / 8 + 2) * 8 : shape[1])};
@@ -108,16 +114,19 @@ class GpuNodes : public GpuTest {
       libraries().stream().synchronize();
       for (std::size_t i = 0; i < outputs.size(); ++i) EXPECT_TRUE(holds(outputs[i], expected[i])) << name;
     };
-    Workshop workshop(libraries(), [&](const std::string& problem, const std::vector<Candidate>& candidates) {
-      Kernel last;
-      for (const Candidate& candidate : candidates) {
-        const std::optional<Kernel> kernel = candidate.make();
-        if (!kernel) continue;
-        run(last = *kernel, candidate.name + " for " + problem);
-        candidates_run_.insert(candidate.name);
-      }
-      return last;
-    });
+    Workshop workshop(
+        libraries(),
+        [&](const std::string& problem, const std::vector<Candidate>& candidates) {
+          Kernel last;
+          for (const Candidate& candidate : candidates) {
+            const std::optional<Kernel> kernel = candidate.make();
+            if (!kernel) continue;
+            run(last = *kernel, candidate.name + " for " + problem);
+            candidates_run_.insert(candidate.name);
+          }
+          return last;
+        },
+        tf32_);
     const Kernel kernel = KernelRegistry::call(op, operands, workshop);
     ASSERT_TRUE(kernel.launch) << "no candidate exists";
     run(kernel, "");
@@ -125,11 +134,12 @@ class GpuNodes : public GpuTest {
 
   /// Weights are rounded to half after their scale is folded in, and a product may be rounded before its epilogue.
   /// The bound for float is far below TF32's error.
-  static testing::AssertionResult holds(TestTensor& output, const Array& expected) {
+  testing::AssertionResult holds(TestTensor& output, const Array& expected) const {
     reference::Result bounds(expected.shape);
     bounds.value = expected;
     for (std::int64_t i = 0; i < expected.size(); ++i) bounds.magnitude[i] = std::abs(expected[i]) + 2;
-    return is_close(output.read(), bounds, output.get().type, output.get().type == DataType::Half ? 2e-3 : 2e-5);
+    return is_close(output.read(), bounds, output.get().type,
+                    output.get().type == DataType::Half || tf32_ ? 2e-3 : 2e-5);
   }
 };
 

@@ -1,5 +1,6 @@
 // The nodes of classifiers.
 #include "layers/affine.hpp"
+#include "layers/attention.hpp"
 #include "layers/binary.hpp"
 #include "layers/concat.hpp"
 #include "layers/inner_product.hpp"
@@ -54,6 +55,7 @@ TEST_F(GpuNodes, DataMovement) {
     other[axis] = 5;
     check(Concat(axis), {{2, 8, 3, 4}, other, {2, 8, 3, 4}});
   }
+  check(Affine({{}, {}, false, {Kind::Sigmoid}}), {{3, 70, 13, 21}});  // Stored in different ways, it transposes.
   check(Pad({0, 0, 1, 0}, {0, 0, 2, 3}, 0), {{2, 8, 3, 5}});
   check(Pad({1, 3, 0}, {0, 2, 1}, -1.5F), {{2, 3, 4}});
 }
@@ -126,7 +128,7 @@ TEST_F(GpuNodes, FirstLayerConvolution) {
 }
 
 TEST_F(GpuNodes, DepthwiseConvolution) {
-  for (const int size : {3, 5}) {
+  for (const int size : {3, 5, 7}) {
     for (const int stride : {1, 2}) {
       check_convolution({2, 24, 9, 11}, 24, square(size, stride, size / 2), 24,
                         epilogue(24, stride == 1, {Kind::Clip, 0, 6}));
@@ -136,6 +138,38 @@ TEST_F(GpuNodes, DepthwiseConvolution) {
   check_convolution({1, 16, 9, 9}, 16, square(7, 1, 3), 16, epilogue(16, false, {Kind::Relu}));
   check_convolution({1, 6, 9, 9}, 12, square(3, 1, 2, 2), 6, epilogue(12, false, {}));
   EXPECT_TRUE(candidates_run_.count("depthwise 4"));
+}
+
+TEST_F(GpuNodes, EveryTilingInEveryArithmetic) {
+  for (const bool tf32 : {false, true}) {
+    tf32_ = tf32;
+    check_convolution({2, 40, 13, 11}, 136, square(3, 1, 1), 1, epilogue(136, true, {Kind::Mish}));
+    check_convolution({1, 8, 20, 19}, 75, {{2, 3}, {2, 1}, {1, 2}, {1, 0}, {0, 3}}, 1,
+                      epilogue(75, true, {Kind::Swish}));
+    check_convolution({1, 264, 3, 3}, 24, square(3, 1, 1), 1, {});
+  }
+  if (!csl::capabilities_of(csl::current_device()).tensor_cores) return;
+  const auto is_ours = [](const std::string& name) { return name.rfind("tiles", 0) == 0; };
+  EXPECT_EQ(std::count_if(candidates_run_.begin(), candidates_run_.end(), is_ours), 9);
+}
+
+TEST_F(GpuNodes, TrueFloatsDoNotDriftOverALongRow) {
+  InnerProduct op(Constant::of({16, 25088}, random_.floats(16L * 25088, 0, 0.001)),
+                  InnerProduct::Order::OutputsByInputs);
+  check(op, {{2, 25088}}, 0);
+}
+
+TEST_F(GpuNodes, Attention) {
+  if (!csl::capabilities_of(csl::current_device()).tensor_cores) GTEST_SKIP() << "the node needs tensor cores";
+  for (const bool tf32 : {false, true}) {
+    tf32_ = tf32;
+    for (const auto& [queries, keys, depth] :
+         {std::tuple{197L, 197L, 64L}, {5L, 64L, 32L}, {65L, 1L, 64L}, {16L, 130L, 32L}}) {
+      Attention op(0.3F);
+      if (depth == 64) op.order = {2, 0, 1};
+      check(op, {{2, 3, queries, depth}, {2, 3, keys, depth}, {2, 3, keys, depth}});
+    }
+  }
 }
 
 TEST_F(GpuNodes, MatrixProducts) {

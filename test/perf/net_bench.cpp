@@ -1,19 +1,19 @@
-// Times and checks whole networks, each case in a process of its own, and prints CSV. docs/performance.md has the
+// Times and checks whole networks, each in processes of its own, and prints CSV. docs/performance.md has the
 // method.
 #include <cuda_runtime_api.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <chrono>
+#include <cmath>
 #include <cstdio>
 #include <fstream>
 #include <iostream>
 #include <regex>
 #include <set>
 
-#include "modules/dnn/backend_loader.hpp"
-#include "modules/dnn/import.hpp"
-#include "modules/dnn/mats.hpp"
+#include "dnncuda/dnncuda.hpp"
 #include "samples/arguments.hpp"
 #include "samples/check/declared_shapes.hpp"
 #include "samples/check/judge.hpp"
@@ -24,11 +24,13 @@ namespace {
 namespace fs = std::filesystem;
 using samples::BadInput;
 
-constexpr const char* kUsage = R"(usage: net_bench FOLDER FIRST.ppm SECOND.ppm [PATTERN]
-FOLDER holds NAME_bBATCH.onnx files. The two photos judge the results. PATTERN is a regular expression that keeps the
-cases whose "model,batch,type" it is found in.)";
+constexpr const char* kUsage = R"(usage: net_bench [--quick] FOLDER FIRST.ppm SECOND.ppm [PATTERN]
+FOLDER holds NAME_bBATCH.onnx files, and Darknet's NAME.cfg and NAME.weights, which run at batch 1 and 32. The two
+photos judge the results. PATTERN is a regular expression that keeps the cases whose "model,batch,type" it is found in.
+With --quick, first_ms and gpu_mib are measured for float16 only.)";
 
-constexpr double kBudgetMilliseconds = 300;
+constexpr double kBudgetMilliseconds = 200;
+constexpr std::array<const char*, 3> kTypes{"float32", "tf32", "float16"};
 
 cv::Mat read_ppm(const std::string& path) {
   std::ifstream file(path, std::ios::binary);
@@ -60,81 +62,174 @@ double used_mib() {
   return static_cast<double>(total - free) / (1 << 20);
 }
 
-/// From float input on the GPU to float output on the GPU, launch and synchronization included.
-double device_milliseconds(const cv::dnn::Net& net, const cv::Mat& input, csl::DataType type) {
-  const dnn::CapturedNet captured(net);
-  dnn::PlannedNet planned = check::plan_outputs(net, captured, {dnn::shape_of(input)}, type);
-  check::Blobs outputs;
-  std::vector<float*> targets;
-  targets.reserve(planned.delivery.downloads.size());
-  for (const dnn::Delivery::Download& download : planned.delivery.downloads) {
-    targets.push_back(outputs.emplace_back(download.info.shape, CV_32F).ptr<float>());
-  }
-  const auto backend = dnn::open_backend();
-  const auto executor = backend->make_executor(std::move(planned.plan));
-  executor->run({input.ptr<float>()}, targets);
-  const auto once = [&] {
-    const auto start = std::chrono::steady_clock::now();
-    executor->replay();
-    return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
-  };
-  return check::median_of(once, kBudgetMilliseconds);
+struct Case {
+  std::string name;  ///< The model and the batch.
+  fs::path model;
+  std::string config;
+  int batch;
+};
+
+/// Filled in by child processes.
+struct Figures {
+  double device_ms;
+  double host_ms;
+  double first_ms;
+  double gpu_mib;
+  double error;
+};
+using Row = std::array<Figures, kTypes.size()>;
+using Photos = std::array<cv::Mat, 2>;
+
+cv::Mat input_for(const Case& test, const cv::dnn::Net& net, const Photos& photos, int swapped) {
+  cv::dnn::MatShape shape = check::declared_shapes(net, test.model, test.config).at(0);
+  shape[0] = test.batch;
+  return mixed_batch(photos, shape, swapped);
 }
 
-/// Prints the case's row, and returns whether its error is within the bound.
-bool measure(const std::string& name, const fs::path& model, bool half, const std::array<cv::Mat, 2>& photos) {
-  setenv("DNNCUDA_REQUIRE_GPU", "1", 1);
-  const double idle_mib = used_mib();  // Also makes the CUDA context, which first_ms leaves out.
-  cv::dnn::Net cpu = samples::load_net(model, "");
-  const cv::dnn::MatShape shape = check::declared_shapes(cpu, model, "").at(0);
-  const check::Blobs first{mixed_batch(photos, shape, 0)};
-
-  cv::dnn::Net net = samples::load_net(model, "");
+void choose_type(cv::dnn::Net& net, const std::string& type) {
   net.setPreferableBackend(cv::dnn::DNN_BACKEND_CUDA);
-  net.setPreferableTarget(half ? cv::dnn::DNN_TARGET_CUDA_FP16 : cv::dnn::DNN_TARGET_CUDA);
-  const double first_ms = check::forward_milliseconds(net, first);
-  const double host_ms = check::median_of([&] { return check::forward_milliseconds(net, first); }, kBudgetMilliseconds);
-  const double gpu_mib = used_mib() - idle_mib;
-  const double device_ms = device_milliseconds(net, first[0], half ? csl::DataType::Half : csl::DataType::Float);
-  const double error = check::network_error(net, cpu, first, {mixed_batch(photos, shape, 1)});
-  std::printf("%s,%.3f,%.3f,%.0f,%.0f,%.1e\n", name.c_str(), device_ms, host_ms, first_ms, gpu_mib, error);
-  return error <= (half ? check::kMostHalfError : check::kMostFloatError);
+  net.setPreferableTarget(type == "float16" ? cv::dnn::DNN_TARGET_CUDA_FP16 : cv::dnn::DNN_TARGET_CUDA);
+  set_options(net, {-1, type == "tf32"});
+}
+
+void expect_success(cudaError_t status) {
+  if (status != cudaSuccess) throw std::runtime_error(cudaGetErrorString(status));
+}
+
+std::shared_ptr<float> on_device(const cv::Mat& mat) {
+  void* memory = nullptr;
+  expect_success(cudaMalloc(&memory, mat.total() * sizeof(float)));
+  expect_success(cudaMemcpy(memory, mat.data, mat.total() * sizeof(float), cudaMemcpyHostToDevice));
+  return {static_cast<float*>(memory), cudaFree};
+}
+
+/// From float input on the GPU to float output on the GPU, launch and synchronization included. Throws unless the
+/// outputs are those of a plain forward, bit for bit.
+double device_milliseconds(cv::dnn::Net& net, const cv::Mat& input) {
+  check::Blobs expected;
+  net.setInput(input);
+  net.forward(expected, net.getUnconnectedOutLayersNames());
+  std::vector<std::shared_ptr<float>> memory{on_device(input)};
+  const std::vector<DeviceBlob<const float>> inputs{{memory[0].get(), {input.size.p, input.size.p + input.dims}}};
+  std::vector<DeviceBlob<float>> outputs;
+  for (const std::vector<int>& shape : output_shapes(net, {inputs[0].shape})) {
+    outputs.push_back({memory.emplace_back(on_device(cv::Mat(shape, CV_32F, cv::Scalar(0)))).get(), shape});
+  }
+  const auto once = [&] {
+    const auto start = std::chrono::steady_clock::now();
+    forward(net, inputs, outputs, cudaStreamPerThread);
+    expect_success(cudaStreamSynchronize(cudaStreamPerThread));
+    return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+  };
+  for (int warming = 0; warming < 3; ++warming) once();
+  const double milliseconds = check::median_of(once, kBudgetMilliseconds);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    std::vector<float> actual(expected.at(i).total());
+    expect_success(cudaMemcpy(actual.data(), outputs[i].data, actual.size() * sizeof(float), cudaMemcpyDeviceToHost));
+    if (!std::equal(actual.begin(), actual.end(), expected[i].ptr<float>())) {
+      throw std::runtime_error("a forward on the device differs from a plain one");
+    }
+  }
+  return milliseconds;
+}
+
+/// The error first, and then the times. It leaves the tuning cache warm.
+void measure_steady_state(const Case& test, const Photos& photos, const std::vector<std::size_t>& types, Row& row) {
+  cv::dnn::Net net = samples::load_net(test.model, test.config);
+  const check::Blobs first{input_for(test, net, photos, 0)};
+  const auto error_of = check::judge_against(net, first, {input_for(test, net, photos, 1)});
+  for (const std::size_t type : types) {
+    choose_type(net, kTypes.at(type));
+    const double error = error_of(net);
+    row[type].device_ms = device_milliseconds(net, first[0]);
+    row[type].host_ms = check::median_of([&] { return check::forward_milliseconds(net, first); }, kBudgetMilliseconds);
+    row[type].error = error;
+  }
+}
+
+void measure_first_forward(const Case& test, const Photos& photos, std::size_t type, Figures& figures) {
+  const double idle_mib = used_mib();  // Also makes the CUDA context, which first_ms leaves out.
+  cv::dnn::Net net = samples::load_net(test.model, test.config);
+  const check::Blobs first{input_for(test, net, photos, 0)};
+  choose_type(net, kTypes.at(type));
+  figures.first_ms = check::forward_milliseconds(net, first);
+  check::forward_milliseconds(net, first);
+  figures.gpu_mib = used_mib() - idle_mib;
 }
 
 /// The parent has used neither CUDA nor OpenCV's threads, so it may fork.
-bool in_own_process(const std::string& name, const std::function<bool()>& work) {
+bool in_own_process(const std::string& name, const std::function<void()>& work) {
   std::fflush(stdout);
   const pid_t child = fork();
   if (child == 0) {
     try {
-      std::exit(work() ? 0 : 1);
+      work();
+      _exit(0);
     } catch (const std::exception& error) {
       std::cerr << "net_bench: " << name << ": " << error.what() << '\n';
-      std::exit(2);
+      _exit(1);
     }
   }
   int status = -1;
   if (child > 0) waitpid(child, &status, 0);
-  if (!WIFEXITED(status) || WEXITSTATUS(status) > 1) std::printf("%s,,,,,\n", name.c_str());
   return status == 0;
 }
 
-int run(const std::vector<std::string>& arguments) {
-  if (arguments.size() < 3 || arguments.size() > 4) throw BadInput(kUsage);
-  const std::array<cv::Mat, 2> photos{read_ppm(arguments[1]), read_ppm(arguments[2])};
-  const std::regex wanted(arguments.size() == 4 ? arguments[3] : "");
-  std::puts("model,batch,type,device_ms,host_ms,first_ms,gpu_mib,error");
-  bool all_right = true;
-  for (const fs::path& model : std::set<fs::path>(fs::directory_iterator(arguments[0]), {})) {
+std::vector<Case> cases_in(const fs::path& folder) {
+  std::vector<Case> cases;
+  for (const fs::path& model : std::set<fs::path>(fs::directory_iterator(folder), {})) {
     const std::string file = model.filename();
     std::smatch parts;
-    if (!std::regex_match(file, parts, std::regex(R"((.+)_b(\d+)\.onnx)"))) continue;
-    for (const bool half : {false, true}) {
-      const std::string name = parts.format(half ? "$1,$2,float16" : "$1,$2,float32");
-      if (!std::regex_search(name, wanted)) continue;
-      all_right = in_own_process(name, [&] { return measure(name, model, half, photos); }) && all_right;
+    if (std::regex_match(file, parts, std::regex(R"((.+)_b(\d{1,6})\.onnx)"))) {
+      cases.push_back({parts.format("$1,$2"), model, "", std::stoi(parts[2])});
+    }
+    for (const int batch : {1, 32}) {
+      if (model.extension() != ".weights") break;
+      cases.push_back({model.stem().string() + "," + std::to_string(batch), model,
+                       fs::path(model).replace_extension(".cfg"), batch});
     }
   }
+  return cases;
+}
+
+/// Prints the case's rows, and returns whether all are whole and within their bounds.
+bool report(const Case& test, const Photos& photos, const std::regex& wanted, bool quick, Row& row) {
+  std::vector<std::size_t> types;
+  for (std::size_t type = 0; type < kTypes.size(); ++type) {
+    if (std::regex_search(test.name + "," + kTypes.at(type), wanted)) types.push_back(type);
+  }
+  row.fill({NAN, NAN, NAN, NAN, NAN});
+  bool right = types.empty() || in_own_process(test.name, [&] { measure_steady_state(test, photos, types, row); });
+  for (const std::size_t type : types) {
+    const std::string name = kTypes.at(type);
+    Figures& figures = row[type];
+    if (!quick || name == "float16") {
+      right = in_own_process(test.name, [&] { measure_first_forward(test, photos, type, figures); }) && right;
+    }
+    const auto field = [](const char* format, double value) {
+      return std::isnan(value) ? "," : cv::format(format, value);
+    };
+    std::cout << test.name << ',' << name << field(",%.3f", figures.device_ms) << field(",%.3f", figures.host_ms)
+              << field(",%.0f", figures.first_ms) << field(",%.0f", figures.gpu_mib) << field(",%.1e", figures.error)
+              << '\n';
+    right = right && figures.error <= (name == "float32" ? check::kMostFloatError : check::kMostHalfError);
+  }
+  return right;
+}
+
+int run(std::vector<std::string> arguments) {
+  const bool quick = !arguments.empty() && arguments[0] == "--quick";
+  if (quick) arguments.erase(arguments.begin());
+  if (arguments.size() < 3 || arguments.size() > 4) throw BadInput(kUsage);
+  const Photos photos{read_ppm(arguments[1]), read_ppm(arguments[2])};
+  const std::regex wanted(arguments.size() == 4 ? arguments[3] : "");
+  void* shared = mmap(nullptr, sizeof(Row), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (shared == MAP_FAILED) throw std::runtime_error("cannot map memory");
+  setenv("DNNCUDA_REQUIRE_GPU", "1", 1);
+  std::cout << "model,batch,type,device_ms,host_ms,first_ms,gpu_mib,error\n";
+  bool all_right = true;
+  for (const Case& test : cases_in(arguments[0]))
+    all_right = report(test, photos, wanted, quick, *static_cast<Row*>(shared)) && all_right;
   return all_right ? 0 : 1;
 }
 

@@ -7,7 +7,10 @@ namespace {
 class ReferenceBackend : public engine::Backend {
  public:
   std::string device_name() const override { return "reference executor"; }
-  std::unique_ptr<engine::Executor> make_executor(engine::Plan plan) override {
+  bool has_tensor_cores() const override { return true; }
+  engine::Peaks peaks() const override { return {1e11, 1e11, 1e11, 1e11}; }
+  std::unique_ptr<engine::Executor> make_executor(engine::Plan plan,
+                                                  const std::function<void()>& /*on_tuning*/) override {
     return reference::make_executor(std::move(plan));
   }
   std::shared_ptr<void> allocate_pinned(std::size_t bytes) override {
@@ -19,4 +22,7 @@ class ReferenceBackend : public engine::Backend {
 }  // namespace
 }  // namespace dnncuda::reference
 
-dnncuda::engine::Backend* dnncuda_open_backend() { return new dnncuda::reference::ReferenceBackend; }
+dnncuda::engine::Backend* dnncuda_open_backend(int device) {
+  if (device > 0) throw dnncuda::csl::BadParamError("there is no device " + std::to_string(device));
+  return new dnncuda::reference::ReferenceBackend;
+}

@@ -20,43 +20,59 @@ class ReferenceExecutor : public engine::Executor {
   void run(const std::vector<const float*>& inputs, const std::vector<float*>& outputs) override {
     const engine::Graph& graph = plan_.graph;
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-      std::copy_n(inputs[i], size_of(graph.inputs.at(i)), floats_of(graph.inputs[i]));
+      if (inputs[i] != nullptr) send_ahead(i, inputs[i], 0, size_of(graph.inputs.at(i)));
     }
-    replay();
+    times_.assign(graph.nodes.size(), {});
+    std::vector<bool> done(graph.nodes.size());
+    // Where the plan leaves the order open, it is as far from the nodes' own as may be.
+    const auto count = static_cast<int>(graph.nodes.size());
+    for (int i = 0; i < count; ++i) run_node(plan_.waits.empty() ? i : count - 1 - i, done);
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       std::copy_n(floats_of(graph.outputs.at(i)), size_of(graph.outputs[i]), outputs[i]);
     }
   }
 
-  void replay() override {
-    seconds_.clear();
-    for (const Node& node : plan_.graph.nodes) {
-      const auto start = std::chrono::steady_clock::now();
-      check_needs(node);
-      if (const auto* host = dynamic_cast<const layers::HostLayer*>(node.op.get())) {
-        host->run(floats_of(node.inputs), floats_of(node.outputs));
-      } else if (!node.op->is_view()) {
-        compute(node);
-      }
-      const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-      seconds_.push_back(node.op->is_view() ? 0 : time.count());
-    }
+  void send_ahead(std::size_t input, const float* all, std::size_t first, std::size_t count) override {
+    std::copy_n(all + first, count, floats_of(plan_.graph.inputs.at(input)) + first);
   }
 
-  std::vector<double> node_seconds() override { return seconds_; }
+  /// The host stands in for the device.
+  void run_on_device(const std::vector<const float*>& inputs, const std::vector<float*>& outputs,
+                     void* /*stream*/) override {
+    run(inputs, outputs);
+  }
+
+  std::vector<engine::NodeTime> node_times() override { return times_; }
   std::size_t private_bytes() const override { return arena_.size(); }
 
  private:
+  void run_node(int index, std::vector<bool>& done) {
+    const Node& node = plan_.graph.nodes[index];
+    if (done[index] || node.op->is_view()) return;
+    done[index] = true;
+    if (!plan_.waits.empty()) {
+      for (const int other : plan_.waits[index]) run_node(other, done);
+    }
+    const auto start = std::chrono::steady_clock::now();
+    check_needs(node);
+    if (const auto* host = plan_.graph.op_at<layers::HostLayer>(index)) {
+      host->run(floats_of(node.inputs), floats_of(node.outputs));
+    } else {
+      compute(node);
+    }
+    times_[index].seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  }
+
   const engine::Value& value(ValueId id) const { return plan_.graph.values[id]; }
   std::int64_t size_of(ValueId id) const { return value(id).descriptor.size(); }
 
   AnyTensor tensor_of(ValueId id) {
     const engine::Place place = plan_.places[id];
-    std::byte* base = arena_.data();
-    std::size_t bytes = arena_.size();
-    if (place.constant != engine::kNone) {
-      base = reinterpret_cast<std::byte*>(const_cast<float*>(value(place.constant).constant.value().data.get()));
-      bytes = size_of(place.constant) * sizeof(float);
+    std::byte* base = arena_.data() + plan_.starts[place.owner];
+    std::size_t bytes = arena_.size() - plan_.starts[place.owner];
+    if (const std::optional<layers::Constant>& constant = value(place.owner).constant) {
+      base = reinterpret_cast<std::byte*>(const_cast<float*>(constant->data.get()));
+      bytes = size_of(place.owner) * sizeof(float);
     }
     expect(place.offset + value(id).descriptor.extent() * csl::size_of(value(id).type) <= bytes,
            "a tensor lies outside its memory");
@@ -110,7 +126,7 @@ class ReferenceExecutor : public engine::Executor {
 
   engine::Plan plan_;
   std::vector<std::byte> arena_;
-  std::vector<double> seconds_;
+  std::vector<engine::NodeTime> times_;
 };
 
 }  // namespace

@@ -128,6 +128,18 @@ TEST_F(Check, MeasuresTheError) {
   EXPECT_GT(json["cpu_ms"].get<double>(), 0);
 }
 
+TEST_F(Check, ProfilesEachNode) {
+  const Outcome outcome = run({reference_as_gpu()}, "dnncuda-check", {"resnet.onnx", "--tf32", "--profile", "--json"});
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  const nlohmann::json profile = nlohmann::json::parse(outcome.out)["profile"];
+  double shares = 0;
+  for (const nlohmann::json& node : profile) shares += node["share"].get<double>();
+  EXPECT_NEAR(shares, 1, 1e-9);
+  EXPECT_EQ(profile[0]["node"], "Convolution");
+  EXPECT_EQ(profile[0]["bound"], "arithmetic");
+  EXPECT_THAT(run({reference_as_gpu()}, "dnncuda-check", {"resnet.onnx", "--profile"}).out, HasSubstr("% memory"));
+}
+
 TEST_F(Check, FailsForALayerOnTheCpuOrForLackOfAGpu) {
   const Outcome layer =
       run({no_gpu()}, "dnncuda-check", {"odd \"one\".onnx", "--plan", "--shape", "1x3x8x8", "--json"});

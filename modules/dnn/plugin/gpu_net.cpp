@@ -6,45 +6,77 @@
 
 #include "modules/dnn/graph_engine.hpp"
 #include "modules/dnn/mats.hpp"
+#include "modules/dnn/net_inputs.hpp"
 
 namespace dnncuda::dnn {
 namespace {
 
-/// Plans share their weights, so an image pyramid's fit. Those of large inputs are bounded by their memory.
-constexpr std::size_t kMostPlans = 64;
-constexpr std::size_t kMostBytesOfOlderPlans = std::size_t{1} << 30;
 /// An input with more elements is data, even if a shape depends on it.
 constexpr std::size_t kMostShapeElements = 16;
+
+std::vector<int> ints_of(const cv::dnn::MatShape& shape) { return {shape.begin(), shape.end()}; }
+
+void check_apart(const DeviceInputs& inputs, const DeviceOutputs& outputs) {
+  using Span = std::pair<const float*, const float*>;
+  const auto span_of = [](const auto& blob) {
+    if (blob.data == nullptr) CV_Error(cv::Error::StsNullPtr, "an input or output has no data");
+    return Span{blob.data, blob.data + csl::element_count({blob.shape.begin(), blob.shape.end()})};
+  };
+  std::vector<Span> spans(inputs.size());
+  std::transform(inputs.begin(), inputs.end(), spans.begin(), span_of);
+  for (const auto& output : outputs) {
+    const Span own = span_of(output);
+    const auto overlaps = [&](Span other) { return own.first < other.second && other.first < own.second; };
+    if (std::any_of(spans.begin(), spans.end(), overlaps))
+      CV_Error(cv::Error::StsBadArg, "an output overlaps another blob");
+    spans.push_back(own);
+  }
+}
 
 }  // namespace
 
 GpuNet::GpuNet(std::unique_ptr<engine::Backend> backend, FallbackNotices& notices)
-    : backend_(std::move(backend)), notices_(notices), inputs_(*backend_), outputs_(*backend_) {}
+    : backend_(std::move(backend)),
+      has_tensor_cores_(backend_->has_tensor_cores()),
+      inputs_(*backend_),
+      outputs_(*backend_),
+      plans_(*backend_, notices) {}
 
-Results GpuNet::Job::run() const {
+void GpuNet::set_input(cv::dnn::Net& net, cv::InputArray blob, const cv::String& name, double scale,
+                       const cv::Scalar& mean) {
+  // The next forward is most likely to be like the last.
+  inputs_.set(net, blob, name, scale, mean, worker_.is_idle() ? plans_.latest() : nullptr);
+}
+
+Results GpuNet::Job::run(std::optional<std::uint64_t> stamp) const {
   std::vector<const float*> sources;
   sources.reserve(inputs.size());
-  for (const StagedInput& input : inputs) sources.push_back(input.floats.ptr<float>());
+  for (const StagedInput& input : inputs) sources.push_back(input.stamp == stamp ? nullptr : input.floats.ptr<float>());
   std::vector<float*> targets;
   targets.reserve(outputs.size());
   for (const cv::Mat& output : outputs) targets.push_back(reinterpret_cast<float*>(output.data));
-  ready->executor->run(sources, targets);
-  return ready->delivery.finish(outputs);
+  plan->executor->run(sources, targets);
+  return plan->delivery.finish(outputs);
 }
 
 Results GpuNet::forward(const cv::dnn::Net& net, const Request& request, const engine::PlanOptions& options) {
   worker_.finish_all();
-  return job_for(net, request, options).run();
+  const Job job = job_for(net, request, options);
+  Results results = job.run(job.plan->stamp);
+  inputs_.note_sent(job.inputs.size(), job.plan->stamp);
+  return results;
 }
 
 cv::AsyncArray GpuNet::forward_async(const cv::dnn::Net& net, const cv::String& name,
                                      const engine::PlanOptions& options) {
   cv::AsyncPromise promise;
   cv::AsyncArray future = promise.getArrayResult();
-  worker_.submit([job = job_for(net, {{name}, Request::Outputs::Named}, options), promise]() mutable {
+  const Job job = job_for(net, {{name}, Request::Outputs::Named}, options);
+  plans_.renew_stamp(*job.plan);
+  worker_.submit([job, promise]() mutable {
     try {
       try {
-        promise.setValue(job.run().at(0).at(0));
+        promise.setValue(job.run(std::nullopt).at(0).at(0));
       } catch (...) {
         promise.setException(as_opencv_error(std::current_exception()));
       }
@@ -59,15 +91,16 @@ void GpuNet::forget() {
   worker_.finish_all();
   plans_.clear();
   captured_.reset();
+  all_outputs_.clear();
 }
 
-const CapturedNet& GpuNet::capture(const cv::dnn::Net& net, const Request& request) {
+const CapturedNet& GpuNet::capture(const cv::dnn::Net& net, const std::vector<cv::String>& names) {
   const auto is_known = [&](const cv::String& name) {
     if (has_graph(net)) return true;
     const std::size_t id = name.empty() ? net.getLayerNames().size() : std::max(net.getLayerId(name), 0);
     return id < captured_->layers().size();
   };
-  if (captured_ && captured_->is_current() && std::all_of(request.names.begin(), request.names.end(), is_known)) {
+  if (captured_ && captured_->is_current() && std::all_of(names.begin(), names.end(), is_known)) {
     return *captured_;
   }
   forget();
@@ -79,9 +112,9 @@ const CapturedNet& GpuNet::capture(const cv::dnn::Net& net, const Request& reque
 GpuNet::Job GpuNet::job_for(const cv::dnn::Net& net, const Request& request, const engine::PlanOptions& options) {
   if (net.empty()) CV_Error(cv::Error::StsBadArg, "the Net has no layers");
   if (request.names.empty()) CV_Error(cv::Error::StsBadArg, "forward needs the name of at least one layer");
-  const CapturedNet& captured = capture(net, request);
+  const CapturedNet& captured = capture(net, request.names);
   if (!captured.model().obstacle.empty()) throw NeedsCpu(captured.model().obstacle);
-  Key key{{}, {}, options};
+  PlanKey key{{}, {}, options};
   for (const cv::String& name : request.names) {
     key.wanted.push_back({captured.pin_named(net, name), request.outputs == Request::Outputs::All});
   }
@@ -91,68 +124,85 @@ GpuNet::Job GpuNet::job_for(const cv::dnn::Net& net, const Request& request, con
     key.inputs.push_back(
         {shape_of(input.floats), input.depth, is_shape ? to_floats(input.floats) : std::vector<float>()});
   }
-  job.ready = &ready_for(captured, std::move(key));
-  for (const Delivery::Download& download : job.ready->delivery.downloads) {
+  job.plan = plans_.find(key);
+  std::vector<cv::Mat> spares;
+  if (job.plan == nullptr) {
+    worker_.finish_all();
+    job.plan = &plans_.make(captured, std::move(key));
+    // A program usually holds one result while it asks for the next, so two sets of buffers serve it for good.
+    for (const Delivery::Download& download : job.plan->delivery.downloads)
+      spares.push_back(outputs_.take(download.info.shape));
+  }
+  for (const Delivery::Download& download : job.plan->delivery.downloads) {
     job.outputs.push_back(outputs_.take(download.info.shape));
   }
-  last_device_ = job.ready->device;
   return job;
 }
 
-GpuNet::Ready& GpuNet::ready_for(const CapturedNet& captured, Key key) {
-  const auto found = std::find_if(plans_.begin(), plans_.end(), [&](const Ready& ready) { return ready.key == key; });
-  if (found != plans_.end()) {
-    plans_.splice(plans_.begin(), plans_, found);
-  } else {
-    worker_.finish_all();
-    drop_old_plans();
-    plans_.push_front(prepare(captured, std::move(key)));
+ReadyPlan& GpuNet::plan_for_device(const cv::dnn::Net& net, const IntShapes& inputs,
+                                   const engine::PlanOptions& options) {
+  worker_.finish_all();
+  if (net.empty()) CV_Error(cv::Error::StsBadArg, "the Net has no layers");
+  const CapturedNet& captured = capture(net, {""});
+  if (!captured.model().obstacle.empty()) throw NeedsCpu(captured.model().obstacle);
+  CV_CheckEQ(inputs.size(), captured.input_count(), "the Net has another number of inputs");
+  if (all_outputs_.empty()) {
+    for (const cv::String& name : net.getUnconnectedOutLayersNames())
+      all_outputs_.push_back({captured.pin_named(net, name)});
   }
-  return plans_.front();
+  PlanKey key{{}, all_outputs_, options};
+  for (const std::vector<int>& shape : inputs) {
+    const csl::Dims dims(shape.begin(), shape.end());
+    if (csl::element_count(dims) == 0)
+      CV_Error(cv::Error::StsBadArg, "an input is " + csl::to_string(dims) + ", which is empty");
+    const int declared = net_input(net, key.inputs.size()).declared_depth;
+    key.inputs.push_back({to_shape(dims), declared < 0 ? CV_32F : declared, {}});
+  }
+  ReadyPlan* plan = plans_.find(key);
+  if (plan == nullptr) plan = &plans_.make(captured, std::move(key));
+  if (!plan->delivery.late_layers.empty() || plan->delivery.downloads.size() != all_outputs_.size()) {
+    throw NeedsCpu("one of its outputs is constant, is another's twin, or comes from a layer on the CPU");
+  }
+  return *plan;
 }
 
-void GpuNet::drop_old_plans() {
-  std::size_t count = 0;
-  std::size_t bytes = 0;
-  // The latest stays whatever its size: it keeps the weights on the GPU for the next.
-  plans_.remove_if([&](const Ready& ready) {
-    if (count > 0) bytes += ready.executor->private_bytes();
-    return ++count >= kMostPlans || bytes > kMostBytesOfOlderPlans;
-  });
+IntShapes GpuNet::output_shapes(const cv::dnn::Net& net, const IntShapes& inputs, const engine::PlanOptions& options) {
+  IntShapes shapes;
+  for (const Delivery::Download& download : plan_for_device(net, inputs, options).delivery.downloads) {
+    shapes.push_back(ints_of(download.info.shape));
+  }
+  return shapes;
 }
 
-GpuNet::Ready GpuNet::prepare(const CapturedNet& captured, Key key) {
-  std::vector<TensorInfo> inputs;
-  for (InputKey& input : key.inputs) {
-    TensorInfo& info = inputs.emplace_back(TensorInfo{input.shape, input.depth});
-    if (!input.values.empty())
-      info.known = from_floats(cv::Mat(input.shape, CV_32F, input.values.data()).clone(), input.depth);
+void GpuNet::forward_on_device(const cv::dnn::Net& net, const DeviceInputs& inputs, const DeviceOutputs& outputs,
+                               void* stream, const engine::PlanOptions& options) {
+  IntShapes shapes;
+  std::vector<const float*> sources;
+  for (const auto& [data, shape] : inputs) {
+    shapes.push_back(shape);
+    sources.push_back(data);
   }
-  PlannedNet planned = plan_net(captured, inputs, key.wanted, key.options);
-  Ready ready{std::move(key), std::move(planned.delivery), {}, backend_->device_name(), {}};
-  bool uses_cpu = false;
-  for (const Placement& layer : planned.placements) {
-    if (layer.where != Placement::Where::Cpu) continue;
-    notices_.report("layer \"" + layer.name + "\" (" + layer.type + ")", layer.note);
-    uses_cpu = true;
+  ReadyPlan& plan = plan_for_device(net, shapes, options);
+  CV_CheckEQ(outputs.size(), plan.delivery.downloads.size(), "the Net has another number of outputs");
+  std::vector<float*> targets;
+  for (const auto& [data, shape] : outputs) {
+    const csl::Dims made = to_dims(plan.delivery.downloads[targets.size()].info.shape);
+    if (made != csl::Dims(shape.begin(), shape.end())) {
+      CV_Error(cv::Error::StsBadSize, "output " + std::to_string(targets.size()) + " will be " + csl::to_string(made) +
+                                          ", not " + csl::to_string({shape.begin(), shape.end()}));
+    }
+    targets.push_back(data);
   }
-  if (uses_cpu) ready.device += " and CPU";
-  for (const engine::Node& node : planned.plan.graph.nodes) ready.layers_of_nodes.push_back(node.layers);
-  ready.executor = backend_->make_executor(std::move(planned.plan));
-
-  // A program usually holds one result while it asks for the next, so two sets of buffers serve it for good.
-  std::vector<cv::Mat> held;
-  for (const Delivery::Download& download : ready.delivery.downloads) {
-    held.insert(held.end(), {outputs_.take(download.info.shape), outputs_.take(download.info.shape)});
-  }
-  return ready;
+  check_apart(inputs, outputs);
+  plans_.renew_stamp(plan);
+  plan.executor->run_on_device(sources, targets, stream);
 }
 
 std::map<std::string, double> GpuNet::layer_seconds(const std::function<bool(const std::string&)>& is_listed) {
   worker_.finish_all();
   std::map<std::string, double> seconds;
-  if (plans_.empty() || !captured_) return seconds;
-  const Ready& ready = plans_.front();
+  if (plans_.latest() == nullptr || !captured_) return seconds;
+  const ReadyPlan& ready = *plans_.latest();
   const std::vector<CapturedLayer>& layers = captured_->layers();
   std::string name;
   double unclaimed = 0;
@@ -162,8 +212,8 @@ std::map<std::string, double> GpuNet::layer_seconds(const std::function<bool(con
     unclaimed += time;
     if (!name.empty()) seconds[name] += std::exchange(unclaimed, 0);
   };
-  const std::vector<double> times = ready.executor->node_seconds();
-  for (std::size_t node = 0; node < times.size(); ++node) charge(ready.layers_of_nodes[node], times[node]);
+  const std::vector<engine::NodeTime> times = ready.executor->node_times();
+  for (std::size_t node = 0; node < times.size(); ++node) charge(ready.layers_of_nodes[node], times[node].seconds);
   for (const Delivery::LateLayer& late : ready.delivery.late_layers) charge({late.id}, late.seconds);
   return seconds;
 }

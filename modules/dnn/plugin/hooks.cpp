@@ -4,7 +4,6 @@
 #include <numeric>
 #include <opencv2/core.hpp>
 
-#include "dnncuda/dnncuda.hpp"
 #include "modules/dnn/backend_loader.hpp"
 #include "modules/dnn/graph_engine.hpp"
 #include "modules/dnn/mats.hpp"
@@ -13,22 +12,12 @@
 
 namespace {
 
+using dnncuda::dnn::at_boundary;
 using dnncuda::dnn::has_graph;
 using dnncuda::dnn::NetState;
 using dnncuda::dnn::originals;
 using dnncuda::dnn::Request;
 using dnncuda::dnn::Results;
-
-template <class Body>
-auto at_boundary(const Body& body) {
-  try {
-    return body();
-  } catch (const dnncuda::csl::Error&) {
-    throw dnncuda::dnn::as_opencv_error(std::current_exception());
-  } catch (const std::logic_error&) {
-    throw dnncuda::dnn::as_opencv_error(std::current_exception());
-  }
-}
 
 /// A Net that ONNX Runtime runs has a graph but no snapshot. It has a CUDA backend of its own, and is left alone.
 bool is_ours(const cv::dnn::Net& net) { return !has_graph(net) || dnncuda::dnn::snapshot_of(net) != nullptr; }
@@ -84,11 +73,6 @@ void add_once(std::vector<T>& list, const T& item) {
 
 /// Its address tells where libdnncuda.so was loaded from.
 extern "C" void dnncuda_plugin_anchor() {}
-
-std::string dnncuda::last_device(const cv::dnn::Net& net) {
-  const NetState* state = NetState::find(net);
-  return state != nullptr ? state->last_device() : "CPU";
-}
 
 // NOLINTBEGIN(readability-identifier-naming): these are OpenCV's names.
 namespace cv::dnn {

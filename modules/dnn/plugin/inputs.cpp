@@ -1,6 +1,8 @@
 #include "modules/dnn/plugin/inputs.hpp"
 
 #include <algorithm>
+#include <atomic>
+#include <functional>
 #include <string>
 
 #include "modules/dnn/graph_engine.hpp"
@@ -11,8 +13,12 @@
 namespace dnncuda::dnn {
 namespace {
 
-/// Below this, waking other threads takes longer than the copy.
-constexpr std::size_t kElementsPerThread = 1 << 19;
+/// In elements. A smaller part costs more to hand to a thread and to send than it gains.
+constexpr std::size_t kLeastPart = 1 << 17;
+constexpr std::size_t kMostParts = 64;
+
+/// Takes the first element of a part and their number.
+using Sender = std::function<void(std::size_t, std::size_t)>;
 
 bool differs_by_channel(const cv::Mat& blob, const cv::Scalar& mean) {
   const int channels = std::min(blob.dims > 1 ? blob.size[1] : 1, 4);
@@ -41,22 +47,28 @@ void convert_run(const cv::Mat& from, cv::Mat& to, std::size_t first, std::size_
   }
 }
 
-/// Fills `floats`, which has the blob's size.
-void convert(const cv::Mat& blob, cv::Mat& floats, double scale, const cv::Scalar& mean) {
+/// Fills `floats`, which has the blob's size, in parts and on several threads if it is large.
+void convert(const cv::Mat& blob, cv::Mat& floats, double scale, const cv::Scalar& mean, const Sender& send = {}) {
   const cv::Mat dense = blob.isContinuous() ? blob : blob.clone();
   const std::size_t total = dense.total();
-  const bool by_plane = differs_by_channel(dense, mean);
-  const std::size_t threads = std::clamp<std::size_t>(total / kElementsPerThread, 1, 8);
-  const std::size_t runs = by_plane ? dense.total(0, 2) : threads;
-  const auto convert_runs = [&](const cv::Range& range) {
-    for (int run = range.start; run < range.end; ++run) {
-      convert_run(dense, floats, total * run / runs, total * (run + 1) / runs, scale,
-                  mean[by_plane ? run % dense.size[1] : 0]);
+  const std::size_t plane = differs_by_channel(dense, mean) ? dense.total(2) : total;
+  const std::size_t parts = std::clamp<std::size_t>(total / kLeastPart, 1, kMostParts);
+  const auto start_of = [&](std::size_t part) { return part == parts ? total : total / parts / 1024 * 1024 * part; };
+  std::atomic<std::size_t> next{0};
+  const auto work = [&](const cv::Range& /*threads*/) {
+    for (std::size_t part = next++; part < parts; part = next++) {
+      const std::size_t end = start_of(part + 1);
+      for (std::size_t first = start_of(part); first < end; first = (first / plane + 1) * plane) {
+        convert_run(dense, floats, first, std::min(end, (first / plane + 1) * plane), scale,
+                    mean[plane == total ? 0 : static_cast<int>(first / plane % dense.size[1])]);
+      }
+      if (send) send(start_of(part), end - start_of(part));
     }
   };
-  const cv::Range all_runs(0, static_cast<int>(runs));
-  if (threads == 1) return convert_runs(all_runs);
-  cv::parallel_for_(all_runs, convert_runs, static_cast<double>(threads));
+  // A dozen threads saturate the memory.
+  const int threads = std::min({static_cast<int>(parts), cv::getNumThreads(), 12});
+  if (threads <= 1) return work({});
+  cv::parallel_for_({0, threads}, work, threads);
 }
 
 /// OpenCV 4 turns every input into floats. OpenCV 5 keeps the declared type, or else the blob's own.
@@ -68,7 +80,7 @@ int depth_in_net(const NetInput& input, const cv::Mat& blob, double scale, const
 }  // namespace
 
 void StagedInputs::set(cv::dnn::Net& net, cv::InputArray blob, const cv::String& name, double scale,
-                       const cv::Scalar& mean) {
+                       const cv::Scalar& mean, const ReadyPlan* likely) {
   const cv::Mat mat = blob.getMat();
   const std::size_t index = input_index(net, name);
   staged_.resize(std::max(staged_.size(), index + 1));
@@ -84,8 +96,15 @@ void StagedInputs::set(cv::dnn::Net& net, cv::InputArray blob, const cv::String&
   if (!staged.floats.empty() && staged.depth == CV_32F && staged.given_shape == shape) {
     // A request in flight may still be reading the last one.
     if (CV_XADD(&staged.floats.u->refcount, 0) > 1) staged.floats = pool_.take(shape_of(staged.floats));
-    convert(mat, staged.floats, scale, mean);
+    const bool fits = likely != nullptr && index < likely->key.inputs.size() &&
+                      likely->key.inputs[index].shape == shape_of(staged.floats);
+    const Sender send = [&](std::size_t first, std::size_t count) {
+      likely->executor->send_ahead(index, staged.floats.ptr<float>(), first, count);
+    };
     staged.is_ahead = true;
+    staged.stamp = 0;
+    convert(mat, staged.floats, scale, mean, fits ? send : Sender());
+    if (fits) staged.stamp = likely->stamp;
     return;
   }
   cv::Mat floats = pool_.take(shape);
@@ -111,6 +130,10 @@ std::vector<StagedInput> StagedInputs::all(const cv::dnn::Net& net, std::size_t 
     staged_[i] = {floats, depth, shape_of(floats), false};
   }
   return {staged_.begin(), staged_.begin() + static_cast<std::ptrdiff_t>(count)};
+}
+
+void StagedInputs::note_sent(std::size_t count, std::uint64_t stamp) {
+  for (std::size_t i = 0; i < count; ++i) staged_.at(i).stamp = stamp;
 }
 
 void StagedInputs::hand_back(cv::dnn::Net& net) {

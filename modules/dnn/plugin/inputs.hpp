@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "modules/dnn/plugin/pinned_pool.hpp"
+#include "modules/dnn/plugin/plan_cache.hpp"
 
 namespace dnncuda::dnn {
 
@@ -12,7 +13,8 @@ struct StagedInput {
   cv::Mat floats;      ///< With scale and mean applied. Empty until it is set, or taken over from OpenCV.
   int depth = CV_32F;  ///< What the Net's layers take it as.
   cv::dnn::MatShape given_shape;
-  bool is_ahead = false;  ///< Whether OpenCV's own copy is older.
+  bool is_ahead = false;    ///< Whether OpenCV's own copy is older.
+  std::uint64_t stamp = 0;  ///< Of the plan that has it on the GPU.
 };
 
 /// A Net's inputs while it runs on the GPU, in pinned memory.
@@ -22,8 +24,12 @@ class StagedInputs {
   explicit StagedInputs(engine::Backend& backend) : pool_(backend) {}
 
   /// Has finished reading `blob` when it returns. If it throws, the previous input stands.
-  /// The Mats that all() returned before do not change.
-  void set(cv::dnn::Net& net, cv::InputArray blob, const cv::String& name, double scale, const cv::Scalar& mean);
+  /// The Mats that all() returned before do not change. If the input fits `likely`, which may be null, each part of it
+  /// sets off for that plan while the next is copied.
+  void set(cv::dnn::Net& net, cv::InputArray blob, const cv::String& name, double scale, const cv::Scalar& mean,
+           const ReadyPlan* likely);
+  /// The first `count` inputs are now on the GPU.
+  void note_sent(std::size_t count, std::uint64_t stamp);
 
   /// The first `count` inputs, taking over those that only OpenCV has. Throws NeedsCpu if floats cannot hold one.
   std::vector<StagedInput> all(const cv::dnn::Net& net, std::size_t count);

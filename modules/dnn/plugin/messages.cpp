@@ -1,12 +1,11 @@
 #include "modules/dnn/plugin/messages.hpp"
 
+#include <atomic>
 #include <cstdlib>
 #include <iostream>
 #include <opencv2/core.hpp>
 #include <opencv2/core/utils/logger.hpp>
 #include <string_view>
-
-#include "dnncuda/csl/error.hpp"
 
 namespace dnncuda::dnn {
 namespace {
@@ -16,15 +15,23 @@ bool gpu_is_required() {
   return value != nullptr && *value != '\0' && std::string_view(value) != "0";
 }
 
+void say(const std::string& text) {
+  if (cv::utils::logging::getLogLevel() >= cv::utils::logging::LOG_LEVEL_WARNING)
+    std::cerr << "dnncuda: " + text + "\n";
+}
+
 }  // namespace
+
+void announce_tuning() {
+  static std::atomic<bool> said{false};
+  if (!said.exchange(true)) say("tuning kernels for this GPU, which takes some seconds; later runs reuse the results");
+}
 
 void FallbackNotices::report(const std::string& what, const std::string& why) {
   if (gpu_is_required()) {
     CV_Error(cv::Error::GpuNotSupported, "DNNCUDA_REQUIRE_GPU is set, but " + what + " would run on the CPU: " + why);
   }
-  if (told_.insert(what + why).second && cv::utils::logging::getLogLevel() >= cv::utils::logging::LOG_LEVEL_WARNING) {
-    std::cerr << "dnncuda: " + what + " runs on the CPU: " + why + "\n";
-  }
+  if (told_.insert(what + why).second) say(what + " runs on the CPU: " + why);
 }
 
 cv::Exception as_opencv_error(const std::exception_ptr& error) {

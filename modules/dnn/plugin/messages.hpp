@@ -5,6 +5,8 @@
 #include <set>
 #include <string>
 
+#include "dnncuda/csl/error.hpp"
+
 namespace dnncuda::dnn {
 
 /// Tells the user of one Net that work goes to the CPU.
@@ -17,7 +19,22 @@ class FallbackNotices {
   std::set<std::string> told_;
 };
 
+/// Says why a forward takes long, once in a process.
+void announce_tuning();
+
 /// A program that uses OpenCV catches cv::Exception.
 cv::Exception as_opencv_error(const std::exception_ptr& error);
+
+/// For each way into the plugin. What a program's own layer throws passes as it is, unless it is a logic error.
+template <class Body>
+auto at_boundary(const Body& body) {
+  try {
+    return body();
+  } catch (const csl::Error&) {
+    throw as_opencv_error(std::current_exception());
+  } catch (const std::logic_error&) {
+    throw as_opencv_error(std::current_exception());
+  }
+}
 
 }  // namespace dnncuda::dnn

@@ -19,6 +19,8 @@ class NetState {
   void set_backend(cv::dnn::Net& net, int backend);
   void set_target(int target) { target_ = target; }
   void set_fusion(bool fusion) { fusion_ = fusion; }
+  void set_options(cv::dnn::Net& net, const Options& options);
+  const Options& options() const { return options_; }
   void note_change_of_model();
 
   /// These return false, or nothing, if the call is OpenCV's to answer.
@@ -28,7 +30,13 @@ class NetState {
   /// In ticks, for each of Net::getLayerNames().
   std::optional<std::vector<double>> layer_ticks(const cv::dnn::Net& net);
 
+  /// These throw if the Net cannot run on the GPU.
+  IntShapes output_shapes(const cv::dnn::Net& net, const IntShapes& inputs);
+  void forward_on_device(const cv::dnn::Net& net, const DeviceInputs& inputs, const DeviceOutputs& outputs,
+                         void* stream);
+
   const std::string& last_device() const { return last_device_; }
+  std::vector<LayerPlacement> last_placement();
 
  private:
   /// Opens the GPU on first use. Null if the Net is not to run there.
@@ -36,12 +44,15 @@ class NetState {
   /// Calls `forward` with the GPU's side of the Net, or else says why not and prepares OpenCV's.
   template <class Result, class Forward>
   std::optional<Result> on_gpu(cv::dnn::Net& net, const Forward& forward);
-  engine::PlanOptions options() const;
+  template <class Call>
+  auto only_on_gpu(const Call& call);
+  engine::PlanOptions plan_options(const GpuNet& on) const;
 
   bool wants_cuda_ = false;
   bool named_a_backend_ = false;
   int target_ = cv::dnn::DNN_TARGET_CPU;
   bool fusion_ = true;
+  Options options_;
   FallbackNotices notices_;
   std::unique_ptr<GpuNet> gpu_;
   std::string obstacle_;

@@ -33,6 +33,11 @@ void Worker::finish_all() {
   changed_.wait(lock, [&] { return jobs_.empty(); });
 }
 
+bool Worker::is_idle() {
+  const std::scoped_lock lock(mutex_);
+  return jobs_.empty();
+}
+
 void Worker::work() {
   std::unique_lock lock(mutex_);
   while (true) {

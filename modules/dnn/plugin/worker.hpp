@@ -19,6 +19,7 @@ class Worker {
   /// Waits while too many are waiting already. A job must not throw.
   void submit(std::function<void()> job);
   void finish_all();
+  bool is_idle();
 
  private:
   void work();

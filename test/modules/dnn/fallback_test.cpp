@@ -34,9 +34,9 @@ TEST_F(Fallback, ALayerWithoutANodeRunsOnTheCpuAndIsNamedOnce) {
     net.setInput(synthetic_blob({batch, 3, 8, 8}, 0));
     net.forward();
   }
-  EXPECT_THAT(
-      testing::internal::GetCapturedStderr(),
-      testing::MatchesRegex("dnncuda: layer \"[^\n]*Tanh[^\n]* runs on the CPU: [^\n]*own implementation[^\n]*\n"));
+  EXPECT_THAT(testing::internal::GetCapturedStderr(),
+              testing::MatchesRegex("dnncuda: layer \"[^\n]*Tanh[^\n]* runs on the CPU: [^\n]*own "
+                                    "implementation[^\n]*\n(dnncuda: tuning[^\n]*\n)?"));
   expect_match([&] { return b.load({y}); }, {{2, 3, 8, 8}}, " and CPU");
   cv::dnn::LayerFactory::unregisterLayer("TanH");
 }

@@ -88,8 +88,9 @@ TEST_F(Passes, GrowingConcatenationsShareOneBuffer) {
   features.push_back(conv(two, 8));
   const ValueId three = graph_.add(Concat(1), features);
   plan({conv(three, 8)});
-  for (std::size_t i = 0; i < 3; ++i) EXPECT_EQ(plan_.places[features[i]].offset, plan_.places[three].offset + 16 * i);
-  EXPECT_EQ(plan_.places[two].offset, plan_.places[three].offset);
+  for (std::size_t i = 0; i < 3; ++i)
+    EXPECT_EQ(plan_.offset_in_arena(features[i]), plan_.offset_in_arena(three) + 16 * i);
+  EXPECT_EQ(plan_.offset_in_arena(two), plan_.offset_in_arena(three));
 }
 
 TEST_F(Passes, ALongChainNeedsTheMemoryOfAShortOne) {

@@ -30,6 +30,8 @@ struct Capabilities {
   int cluster_blocks = 1;
   /// Whether a kernel may start while the one before it drains (programmatic dependent launch).
   bool overlapped_launch = false;
+  /// Whether it has the matrix instructions and asynchronous copies of Ampere.
+  bool tensor_cores = false;
 };
 
 Capabilities capabilities_of(int device);

@@ -1,0 +1,37 @@
+// Our own products on tensor cores, which need Capabilities::tensor_cores. The caller vouches for the pointers.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "csl/core/validate.hpp"
+#include "csl/nn/parameters.hpp"
+
+namespace dnncuda::csl::nn {
+
+/// y = activation(convolution + bias + residual), of one group, in one pass whatever the activation.
+/// All are of rank 4 and one type, with contiguous channels. The pixels of y and of the residual are evenly spaced.
+struct TiledConvolution {
+  Math math;
+  Window window;
+  AnyTensor y;
+  AnyTensor x;
+  std::optional<AnyTensor> residual;
+  Activation activation;
+  /// Output channels x height x width x input channels. They are read while the kernel before still runs.
+  DevicePtr<const void> filters;
+  DevicePtr<const float> bias;  ///< May be null.
+};
+
+/// The shapes of tile that are worth trying. None unless x's channels are whole vectors, and x is below 2^31 elements.
+std::vector<int> tilings_for(const TiledConvolution& convolution, const Capabilities& gpu);
+std::string tiling_name(int tiling);
+void convolve(const Context& context, const TiledConvolution& convolution, int tiling);
+
+/// y = softmax(scale q kᵀ) v, without storing the scores. All are batch x heads x positions x depth and of one type,
+/// with aligned rows. The depth is 32 or 64.
+void attend(const Context& context, Math math, float scale, const AnyTensor& y, const AnyTensor& q, const AnyTensor& k,
+            const AnyTensor& v);
+
+}  // namespace dnncuda::csl::nn

@@ -1,0 +1,35 @@
+// From kernels to CUDA graphs.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "layers/kernel.hpp"
+
+namespace dnncuda::engine {
+
+/// A range in Nsight's timeline. Around a capture, Nsight Systems carries it over to the graph's nodes.
+class ProfilerRange {
+ public:
+  explicit ProfilerRange(const char* label);
+  ~ProfilerRange();
+  ProfilerRange(const ProfilerRange&) = delete;
+  ProfilerRange& operator=(const ProfilerRange&) = delete;
+};
+
+/// A node's launch.
+struct Step {
+  int node;
+  std::string label;
+  layers::Kernel kernel;
+  csl::Workspace workspace = {};
+  std::vector<std::size_t> waits = {};  ///< The steps that it must follow, where others may run beside it.
+
+  void launch(const csl::Stream& stream) const;
+};
+
+enum class Order : std::uint8_t { InLine, SideBySide };
+
+csl::Graph record(const csl::Stream& stream, const std::vector<Step>& steps, Order order);
+
+}  // namespace dnncuda::engine
