@@ -93,9 +93,9 @@ void offer_cudnn(std::vector<Candidate>& candidates, Lowered lowered, const Fini
       lowered.filters.tensor.descriptor, product ? product->descriptor : for_cudnn(finish.y)};
   csl::nn::ConvolutionOperands fixed{{}, lowered.filters.pointer(), {}};
   if (route == Route::Fused) {
-    problem.bias = true;
+    problem.bias = finish.library_bias.has_value();
     problem.relu = finish.is_relu();
-    fixed.bias = finish.library_bias->pointer();
+    if (finish.library_bias) fixed.bias = finish.library_bias->pointer();
     if (finish.residual) {
       problem.residual = for_cudnn(*finish.residual);
       fixed.residual = DevicePtr<void>(finish.residual->data);
@@ -145,11 +145,12 @@ void offer_depthwise(std::vector<Candidate>& candidates, const Convolution& op, 
   const Weights filters = workshop.upload(op.filters, x.type, taps_by_channels, op.epilogue.scale);
   depthwise.filters = filters.pointer();
   if (finish.bias) depthwise.bias = finish.bias->floats();
-  for (const int columns : {1, 4}) {
-    depthwise.columns_per_thread = columns;
+  for (const Pair share : csl::nn::kDepthwiseShares) {
+    depthwise.pixels_per_thread = share;
     const Kernel kernel{
         [depthwise, filters, finish](const csl::Context& context) { csl::nn::convolve(context, depthwise); }};
-    candidates.push_back({"depthwise " + std::to_string(columns), [kernel] { return std::optional(kernel); }});
+    candidates.push_back(
+        {"depthwise " + csl::to_string(Dims{share[0], share[1]}), [kernel] { return std::optional(kernel); }});
   }
 }
 

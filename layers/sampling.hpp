@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <utility>
 
 #include "layers/op.hpp"
@@ -29,7 +30,7 @@ struct Resample : Op {
   static bool stays_below(const Constant& taps, std::int64_t length) {
     for (std::int64_t i = 0; i < csl::element_count(taps.shape); i += 2) {
       const float index = taps.data.get()[i];
-      if (!(index >= 0 && index < static_cast<float>(length))) return false;
+      if (std::isnan(index) || index < 0 || index >= static_cast<float>(length)) return false;
     }
     return true;
   }

@@ -1,4 +1,5 @@
-// A thread takes one vector of channels in a few neighbouring columns, which share most of their taps.
+// A thread takes a few neighbouring pixels, which share most of their taps: either a vector of channels in one row,
+// which suits small windows, or two channels of a square patch, whose whole filters then fit its registers.
 #include "csl/kernel/launch.cuh"
 #include "csl/nn/activation.cuh"
 #include "csl/nn/image.cuh"
@@ -8,6 +9,7 @@ namespace dnncuda::csl::nn {
 namespace {
 
 constexpr int kThreads = 128;
+constexpr int kPatchChannels = 2;
 
 template <class T>
 struct DepthwiseParams {
@@ -76,6 +78,62 @@ __global__ void __launch_bounds__(kThreads) convolve_depthwise(const DepthwisePa
   }
 }
 
+template <class T, int Size, int Stride, int Side>
+__global__ void __launch_bounds__(kThreads) convolve_patches(const DepthwiseParams<T> p) {
+  constexpr int kTaps = (Side - 1) * Stride + Size;
+  using Two = Pack<T, kPatchChannels>;
+  const PixelGrid::Place place = p.grid.place();
+  Two weights[Size * Size];
+#pragma unroll
+  for (int i = 0; i < Size * Size; ++i) weights[i] = Two::load(p.filters + i * p.channels + place.channel);
+  float sums[Side * Side * kPatchChannels];
+#pragma unroll
+  for (int i = 0; i < Side * Side * kPatchChannels; ++i) sums[i] = p.bias ? p.bias[place.channel + i % 2] : 0;
+  await_previous_kernel();
+  if (place.image >= p.grid.images) return;
+
+  const int top = place.row * Stride - p.pad[0];
+  const int left = place.column * Stride - p.pad[1];
+#pragma unroll
+  for (int row = 0; row < kTaps; ++row) {
+    const T* from = p.x.at(place.image, top + row, left, place.channel);
+    const bool row_inside = static_cast<unsigned>(top + row) < static_cast<unsigned>(p.x.height);
+#pragma unroll
+    for (int column = 0; column < kTaps; ++column) {
+      const bool inside = row_inside && static_cast<unsigned>(left + column) < static_cast<unsigned>(p.x.width);
+      const Two tap = inside ? Two::load(from + column * p.x.pixel_stride) : Two::zeros();
+#pragma unroll
+      for (int pixel = 0; pixel < Side * Side; ++pixel) {
+        const int dy = row - pixel / Side * Stride;
+        const int dx = column - pixel % Side * Stride;
+        if (dy < 0 || dy >= Size || dx < 0 || dx >= Size) continue;
+        sums[2 * pixel] += weights[dy * Size + dx][0] * tap[0];
+        sums[2 * pixel + 1] += weights[dy * Size + dx][1] * tap[1];
+      }
+    }
+  }
+
+  const auto each_pixel = [&](const Image<T>& image, const auto& visit) {
+#pragma unroll
+    for (int pixel = 0; pixel < Side * Side; ++pixel) {
+      const int row = place.row + pixel / Side;
+      const int column = place.column + pixel % Side;
+      if (row < p.y.height && column < p.y.width) {
+        visit(image.at(place.image, row, column, place.channel), sums[2 * pixel], sums[2 * pixel + 1]);
+      }
+    }
+  };
+  if (p.residual.data) {
+    each_pixel(p.residual, [](const T* from, float& first, float& second) {
+      const Two residual = Two::load(from);
+      first += residual[0];
+      second += residual[1];
+    });
+  }
+  apply(p.activation, sums);
+  each_pixel(p.y, [](T* to, float first, float second) { Two::from({first, second}).store(to); });
+}
+
 }  // namespace
 
 bool is_supported(const Depthwise& convolution) {
@@ -87,23 +145,32 @@ bool is_supported(const Depthwise& convolution) {
 }
 
 void convolve(const Context& context, const Depthwise& convolution) {
+  const int rows = convolution.pixels_per_thread[0];
+  const int columns = convolution.pixels_per_thread[1];
   with_tuned_type(convolution.y.type, [&](auto element) {
     using T = decltype(element);
-    const DepthwiseParams<T> params{Image<T>(convolution.y),
-                                    Image<T>(convolution.x),
-                                    convolution.residual ? Image<T>(*convolution.residual) : Image<T>(),
-                                    PixelGrid(convolution.y.shape(), kVectorOf<T>, convolution.columns_per_thread),
-                                    static_cast<const T*>(convolution.filters.get()),
-                                    convolution.bias.get(),
-                                    static_cast<int>(convolution.y.shape()[1]),
-                                    convolution.window.pad_begin,
-                                    convolution.activation};
+    const DepthwiseParams<T> params{
+        Image<T>(convolution.y),
+        Image<T>(convolution.x),
+        convolution.residual ? Image<T>(*convolution.residual) : Image<T>(),
+        PixelGrid(convolution.y.shape(), rows > 1 ? kPatchChannels : kVectorOf<T>, columns, rows),
+        static_cast<const T*>(convolution.filters.get()),
+        convolution.bias.get(),
+        static_cast<int>(convolution.y.shape()[1]),
+        convolution.window.pad_begin,
+        convolution.activation};
     const Geometry geometry{ceil_div<std::int64_t>(params.grid.threads(), kThreads), kThreads};
     with_constant<3, 5, 7>(convolution.window.size[0], [&](auto size) {
       with_constant<1, 2>(convolution.window.stride[0], [&](auto stride) {
-        with_constant<1, 4>(convolution.columns_per_thread, [&](auto columns) {
-          launch(context, geometry, convolve_depthwise<T, size(), stride(), columns()>, params);
-        });
+        if (rows > 1) {
+          with_constant<2, 4>(rows, [&](auto side) {
+            launch(context, geometry, convolve_patches<T, size(), stride(), side()>, params);
+          });
+        } else {
+          with_constant<1, 4>(columns, [&](auto length) {
+            launch(context, geometry, convolve_depthwise<T, size(), stride(), length()>, params);
+          });
+        }
       });
     });
   });

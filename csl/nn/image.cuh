@@ -42,13 +42,14 @@ struct PixelGrid {
     int channel;
   };
 
-  PixelGrid(const Dims& shape, int channels_per_thread, int columns_per_thread)
+  PixelGrid(const Dims& shape, int channels_per_thread, int columns_per_thread, int rows_per_thread = 1)
       : vectors(shape[1] / channels_per_thread),
         columns(ceil_div<std::int64_t>(shape[3], columns_per_thread)),
-        rows(shape[2]),
+        rows(ceil_div<std::int64_t>(shape[2], rows_per_thread)),
         images(shape[0]),
         vector(channels_per_thread),
-        span(columns_per_thread) {}
+        span(columns_per_thread),
+        height(rows_per_thread) {}
 
   std::int64_t threads() const { return vectors.value() * columns.value() * rows.value() * images; }
 
@@ -57,7 +58,7 @@ struct PixelGrid {
     std::int64_t index = flat_thread_index();
     const int channel = static_cast<int>(vectors.take(index)) * vector;
     const int column = static_cast<int>(columns.take(index)) * span;
-    const int row = static_cast<int>(rows.take(index));
+    const int row = static_cast<int>(rows.take(index)) * height;
     return {index, row, column, channel};
   }
 
@@ -67,6 +68,7 @@ struct PixelGrid {
   std::int64_t images;
   int vector;
   int span;
+  int height;
 };
 
 }  // namespace dnncuda::csl::nn

@@ -7,7 +7,7 @@ namespace {
 /// -1 for an index that is out of range, or NaN.
 __device__ __forceinline__ std::int64_t place_of(float index, std::int64_t length) {
   const auto limit = static_cast<float>(length);
-  if (!(index >= -limit && index < limit)) return -1;
+  if (isnan(index) || index < -limit || index >= limit) return -1;
   const auto place = static_cast<std::int64_t>(floorf(index));
   return place < 0 ? place + length : place;
 }

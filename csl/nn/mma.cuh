@@ -32,7 +32,7 @@ void with_math(Math math, const Body& body) {
 #define DNNCUDA_AMPERE_ASM(...) asm volatile("trap;")
 #endif
 
-// NOLINTBEGIN(misc-unused-parameters): only the assembly uses them.
+// NOLINTBEGIN(misc-unused-parameters, bugprone-branch-clone): the linter does not see the assembly.
 
 __device__ __forceinline__ unsigned shared_address(const void* pointer) {
   return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
@@ -120,7 +120,7 @@ __device__ __forceinline__ void multiply_step([[maybe_unused]] float (&c)[4],
 #endif
 }
 
-// NOLINTEND(misc-unused-parameters)
+// NOLINTEND(misc-unused-parameters, bugprone-branch-clone)
 
 /// sums += a b, for the first or the second step's columns in b. A lane holds columns 2 (lane % 4) and the next, of
 /// rows lane / 4 and 8 further.

@@ -69,7 +69,7 @@ cv::Mat with_other_layout(const cv::Mat& mat) {
 
 #else
 
-const MatShape& plain(const MatShape& shape) { return shape; }
+MatShape plain(const MatShape& shape) { return shape; }
 
 #endif
 
@@ -143,6 +143,7 @@ std::vector<cv::Mat> CpuLayer::run(const std::vector<cv::Mat>& inputs) {
   return naming_the_layer([&] { return forward(inputs); });
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): for OpenCV 5 it replaces some.
 std::vector<cv::Mat> CpuLayer::forward(std::vector<cv::Mat> inputs) {
 #if DNNCUDA_OPENCV >= 500
   for (std::size_t i = 0; i < inputs.size(); ++i) {

@@ -12,6 +12,7 @@ std::vector<cv::Mat> run(Delivery::LateLayer& late, const std::vector<cv::Mat>& 
   const auto start = std::chrono::steady_clock::now();
   std::vector<TensorInfo> infos;
   Shapes shapes;
+  infos.reserve(inputs.size());
   for (const cv::Mat& input : inputs) infos.push_back({shapes.emplace_back(shape_of(input)), input.depth()});
   if (late.reads_values) std::transform(inputs.begin(), inputs.end(), infos.begin(), info_of);
   if (!late.instance || late.reads_values || shapes != late.shapes) {

@@ -138,6 +138,7 @@ class Importer {
 
     std::vector<Operand> inputs;
     std::vector<TensorInfo> infos;
+    infos.reserve(layer.inputs.size());
     for (const Pin pin : layer.inputs) infos.push_back(inputs.emplace_back(operand_at(pin)).info);
     for (std::size_t i = 0; i < infos.size() && !layer.live; ++i) {
       if (find_rule(layer.type).takes_as_shape(i) && !infos[i].known) return late(kDependsOnData);

@@ -24,7 +24,6 @@ class Executor {
   /// From host memory to host memory; it returns when that is done. A null input is the one that the executor has.
   virtual void run(const std::vector<const float*>& inputs, const std::vector<float*>& outputs) = 0;
   /// Starts to send elements of an input ahead of the run that takes it as null. They must stay as they are until then.
-  /// Several threads may call it at once.
   virtual void send_ahead(std::size_t input, const float* all, std::size_t first, std::size_t count) = 0;
   /// From GPU memory to GPU memory, in the order of a cudaStream_t. Afterwards the executor has no inputs.
   virtual void run_on_device(const std::vector<const float*>& inputs, const std::vector<float*>& outputs,

@@ -4,22 +4,16 @@
 #include <atomic>
 #include <chrono>
 #include <list>
-#include <map>
 
-#include "csl/core/axes.hpp"
 #include "csl/core/status.hpp"
 #include "layers/host_layer.hpp"
+#include "modules/engine/plan_memory.hpp"
 #include "modules/engine/recording.hpp"
 #include "modules/engine/tuner.hpp"
 
 namespace dnncuda::engine {
 namespace {
 
-/// The caller's memory that stands in for the arena's, by owner.
-using Loans = std::map<ValueId, std::byte*>;
-
-/// Side by side, a step that needs no more than this has a workspace of its own. The others take turns with one.
-constexpr std::size_t kMostOwnWorkspace = 2 << 20;
 /// Enough for a program that goes round a few sets of buffers.
 constexpr std::size_t kMostBindings = 8;
 
@@ -40,14 +34,13 @@ class CudaExecutor : public Executor {
         device_(device),
         libraries_(libraries),
         stream_(libraries.stream()),
-        arena_(plan_.arena_bytes) {
-    csl::zero_bytes(stream_, arena_.data(), arena_.size());  // Tuning reads it.
+        memory_(plan_, stream_) {
     Tuner tuner(stream_, plan_.options, on_tuning);
     layers::Workshop workshop = workshop_with(tuner);
     segments_.emplace_back();
     for (int index = 0; index < static_cast<int>(plan_.graph.nodes.size()); ++index) {
       const Node& node = plan_.graph.nodes[index];
-      upload_constants(node.inputs, workshop);
+      memory_.upload_constants(node.inputs, workshop);
       if (const auto* host = plan_.graph.op_at<layers::HostLayer>(index)) {
         segments_.back().then = HostStep{index, host, mirrors_of(node.inputs), mirrors_of(node.outputs)};
         segments_.emplace_back();
@@ -55,9 +48,13 @@ class CudaExecutor : public Executor {
         segments_.back().steps.push_back({index, label_of(node), build(node, workshop, {})});
       }
     }
-    upload_constants(plan_.graph.outputs, workshop);
+    memory_.upload_constants(plan_.graph.outputs, workshop);
     Tuner::save();
-    share_out_workspace();
+    std::vector<Step*> steps;
+    for (Segment& segment : segments_) {
+      for (Step& step : segment.steps) steps.push_back(&step);
+    }
+    workspace_ = share_out_workspace(steps, plan_.waits);
     for (Segment& segment : segments_) record_segment(segment);
     stream_.synchronize();
   }
@@ -73,11 +70,11 @@ class CudaExecutor : public Executor {
     const csl::DeviceGuard guard(device_);
     await_other_stream();
     for (std::size_t i = 0; i < plan_.graph.inputs.size(); ++i) {
-      if (inputs.at(i) != nullptr) upload(stream_, plan_.graph.inputs[i], inputs[i]);
+      if (inputs.at(i) != nullptr) memory_.upload(stream_, plan_.graph.inputs[i], inputs[i]);
     }
     compute(stream_);
     for (std::size_t i = 0; i < plan_.graph.outputs.size(); ++i)
-      download(stream_, plan_.graph.outputs[i], outputs.at(i));
+      memory_.download(stream_, plan_.graph.outputs[i], outputs.at(i));
     stream_.synchronize();
     sending_ = false;
   }
@@ -86,8 +83,8 @@ class CudaExecutor : public Executor {
     const csl::DeviceGuard guard(device_);
     await_other_stream();
     sending_ = true;
-    csl::copy(stream_, floats_of(plan_.graph.inputs.at(input)) + static_cast<std::ptrdiff_t>(first), all + first,
-              count);
+    csl::copy(stream_, memory_.floats_of(plan_.graph.inputs.at(input)) + static_cast<std::ptrdiff_t>(first),
+              all + first, count);
   }
 
   void run_on_device(const std::vector<const float*>& inputs, const std::vector<float*>& outputs,
@@ -101,20 +98,21 @@ class CudaExecutor : public Executor {
     if (sending_.exchange(false)) stream_.synchronize();
     if (on_other_stream_) csl::check(cudaStreamWaitEvent(stream, finished_), "cudaStreamWaitEvent");
 
-    const Binding* binding = binding_for(loans_of(inputs, outputs));
-    const Loans& loans = binding != nullptr ? binding->loans : kNoLoans;
+    const Binding* binding = segments_.size() == 1 ? binding_for(memory_.loans_of(inputs, outputs)) : nullptr;
+    const Loans loans = binding != nullptr ? binding->loans : Loans();
     const auto copy = [&](ValueId id, const float* from, float* to) {
-      if (from != to) csl::copy(stream, csl::DevicePtr<float>(to), csl::DevicePtr<const float>(from), size_of(id));
+      if (from != to)
+        csl::copy(stream, csl::DevicePtr<float>(to), csl::DevicePtr<const float>(from), memory_.size_of(id));
     };
     for (std::size_t i = 0; i < inputs.size(); ++i)
-      copy(graph.inputs.at(i), inputs[i], floats_of(graph.inputs[i], loans).get());
+      copy(graph.inputs.at(i), inputs[i], memory_.floats_of(graph.inputs[i], loans).get());
     if (binding != nullptr && binding->graph) {
       binding->graph->launch(stream);
     } else {
       compute(stream);
     }
     for (std::size_t i = 0; i < outputs.size(); ++i)
-      copy(graph.outputs.at(i), floats_of(graph.outputs[i], loans).get(), outputs[i]);
+      copy(graph.outputs.at(i), memory_.floats_of(graph.outputs[i], loans).get(), outputs[i]);
     finished_.record(stream);
     on_other_stream_ = true;
   }
@@ -129,12 +127,12 @@ class CudaExecutor : public Executor {
       for (std::size_t i = 0; i < segment.steps.size(); ++i) {
         times[segment.steps[i].node] = {segment.shares[i] * whole, segment.steps[i].kernel.choice};
       }
-      if (segment.then) times[segment.then->node].seconds = segment.then->seconds;
+      if (const std::optional<HostStep>& then = segment.then) times[then->node].seconds = then->seconds;
     }
     return times;
   }
 
-  std::size_t private_bytes() const override { return arena_.size() + workspace_.size(); }
+  std::size_t private_bytes() const override { return plan_.arena_bytes + workspace_.size(); }
 
  private:
   /// The host's copy of a value.
@@ -164,7 +162,6 @@ class CudaExecutor : public Executor {
     std::vector<Step> steps = {};
     std::optional<csl::Graph> graph = {};
   };
-  static inline const Loans kNoLoans;
 
   layers::Workshop workshop_with(Tuner& tuner) {
     return {libraries_,
@@ -173,48 +170,14 @@ class CudaExecutor : public Executor {
   }
 
   layers::Kernel build(const Node& node, layers::Workshop& workshop, const Loans& loans) {
-    return layers::KernelRegistry::call(*node.op, {tensors_of(node.inputs, loans), tensors_of(node.outputs, loans)},
-                                        workshop);
+    return layers::KernelRegistry::call(
+        *node.op, {memory_.tensors_of(node.inputs, loans), memory_.tensors_of(node.outputs, loans)}, workshop);
   }
 
   std::string label_of(const Node& node) const {
     const std::vector<std::string>& names = plan_.graph.layer_names;
     const bool is_named = !node.layers.empty() && node.layers[0] < static_cast<int>(names.size());
     return is_named ? names[node.layers[0]] : node.op->name();
-  }
-
-  void share_out_workspace() {
-    const bool side_by_side = !plan_.waits.empty();
-    const auto has_own = [&](const Step& step) {
-      return side_by_side && step.kernel.workspace_bytes <= kMostOwnWorkspace;
-    };
-    const auto rounded = [](std::size_t bytes) { return csl::round_up<std::size_t>(bytes, 256); };
-    std::size_t shared = 0;
-    std::size_t own = 0;
-    for (const Segment& segment : segments_) {
-      for (const Step& step : segment.steps) {
-        const std::size_t bytes = rounded(step.kernel.workspace_bytes);
-        has_own(step) ? own += bytes : shared = std::max(shared, bytes);
-      }
-    }
-    workspace_ = csl::DeviceBuffer<std::byte>(shared + own);
-
-    std::size_t next = shared;
-    std::map<int, std::size_t> steps_by_node;
-    std::optional<std::size_t> last_sharer;
-    for (Segment& segment : segments_) {
-      for (std::size_t i = 0; i < segment.steps.size(); ++i) {
-        Step& step = segment.steps[i];
-        const std::size_t offset = has_own(step) ? std::exchange(next, next + rounded(step.kernel.workspace_bytes)) : 0;
-        step.workspace = {workspace_.data() + static_cast<std::ptrdiff_t>(offset), step.kernel.workspace_bytes};
-        if (!side_by_side) continue;
-        for (const int node : plan_.waits[step.node]) step.waits.push_back(steps_by_node.at(node));
-        steps_by_node[step.node] = i;
-        if (has_own(step)) continue;
-        if (last_sharer) step.waits.push_back(*last_sharer);
-        last_sharer = i;
-      }
-    }
   }
 
   void record_segment(Segment& segment) {
@@ -228,22 +191,6 @@ class CudaExecutor : public Executor {
     if (microseconds_of(branching, stream_, in_line) >= in_line) return;
     segment.graph = std::move(branching);
     segment.order = Order::SideBySide;
-  }
-
-  /// The caller's buffers that kernels can use as they are. Outputs that are part of another tensor are not among them.
-  Loans loans_of(const std::vector<const float*>& inputs, const std::vector<float*>& outputs) const {
-    Loans loans;
-    const auto lend = [&](ValueId id, const float* memory) {
-      const ValueId owner = plan_.places[id].owner;
-      const Value& whole = plan_.graph.values[owner];
-      const bool is_all = whole.descriptor.extent() == plan_.graph.values[id].descriptor.size();
-      if (is_all && !whole.constant) loans.emplace(owner, reinterpret_cast<std::byte*>(const_cast<float*>(memory)));
-      return csl::is_aligned(memory, kAlignment);
-    };
-    bool usable = segments_.size() == 1;
-    for (std::size_t i = 0; i < inputs.size(); ++i) usable = lend(plan_.graph.inputs.at(i), inputs[i]) && usable;
-    for (std::size_t i = 0; i < outputs.size(); ++i) usable = lend(plan_.graph.outputs.at(i), outputs[i]) && usable;
-    return usable ? loans : kNoLoans;
   }
 
   /// Recording takes far longer than a copy, so it waits until the same buffers come a second time. Null until then.
@@ -290,6 +237,7 @@ class CudaExecutor : public Executor {
     constexpr std::size_t kRepeats = 8;
     for (Segment& segment : segments_) {
       std::vector<float> times;
+      times.reserve(segment.steps.size());
       for (const Step& step : segment.steps) {
         times.push_back(microseconds_of(record(stream_, std::vector<Step>(kRepeats, step), Order::InLine), stream_, 0));
       }
@@ -298,11 +246,11 @@ class CudaExecutor : public Executor {
       double whole = 0;
       for (const float time : times) whole += segment.shares.emplace_back(std::max(time - idle, 0.01F));
       for (double& share : segment.shares) share /= whole;
-      if (segment.then) upload_results(stream_, *segment.then);
+      upload_results(stream_, segment);
     }
     for (Segment& segment : segments_) {
       launch(stream_, segment);
-      if (segment.then) upload_results(stream_, *segment.then);
+      upload_results(stream_, segment);
     }
     stream_.synchronize();
   }
@@ -318,6 +266,7 @@ class CudaExecutor : public Executor {
     for (Segment& segment : segments_) {
       launch(stream, segment);
       if (segment.then) run_on_host(stream, *segment.then);
+      upload_results(stream, segment);
     }
   }
 
@@ -328,16 +277,16 @@ class CudaExecutor : public Executor {
       for (Mirror& mirror : mirrors) pointers.push_back(mirror.memory.data());
       return pointers;
     };
-    for (Mirror& input : step.inputs) download(stream, input.value, input.memory.data());
+    for (Mirror& input : step.inputs) memory_.download(stream, input.value, input.memory.data());
     csl::check(cudaStreamSynchronize(stream), "cudaStreamSynchronize");
     const auto start = std::chrono::steady_clock::now();
     step.layer->run(pointers_of(step.inputs), pointers_of(step.outputs));
     step.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-    upload_results(stream, step);
   }
 
-  void upload_results(cudaStream_t stream, HostStep& step) {
-    for (Mirror& output : step.outputs) upload(stream, output.value, output.memory.data());
+  void upload_results(cudaStream_t stream, Segment& segment) {
+    if (!segment.then) return;
+    for (Mirror& output : segment.then->outputs) memory_.upload(stream, output.value, output.memory.data());
   }
 
   /// The arena may be in use by a forward on the caller's stream.
@@ -347,38 +296,10 @@ class CudaExecutor : public Executor {
     on_other_stream_ = false;
   }
 
-  void upload_constants(const std::vector<ValueId>& ids, layers::Workshop& workshop) {
-    for (const ValueId id : ids) {
-      if (const auto& constant = plan_.graph.values[id].constant) constants_.emplace(id, workshop.upload(*constant));
-    }
-  }
-
-  csl::DevicePtr<float> floats_of(ValueId id, const Loans& loans = kNoLoans) {
-    const auto [owner, offset] = plan_.places[id];
-    std::byte* start = arena_.data().get() + plan_.starts[owner];
-    if (plan_.graph.values[owner].constant) start = constants_.at(owner).memory->data().get();
-    if (loans.count(owner) != 0) start = loans.at(owner);
-    return csl::DevicePtr<float>(reinterpret_cast<float*>(start + offset));
-  }
-  std::size_t size_of(ValueId id) const { return plan_.graph.values[id].descriptor.size(); }
-  void upload(cudaStream_t stream, ValueId id, const float* from) {
-    csl::copy(stream, floats_of(id), from, size_of(id));
-  }
-  void download(cudaStream_t stream, ValueId id, float* to) { csl::copy(stream, to, floats_of(id), size_of(id)); }
-
-  std::vector<csl::AnyTensor> tensors_of(const std::vector<ValueId>& ids, const Loans& loans) {
-    std::vector<csl::AnyTensor> tensors;
-    for (const ValueId id : ids) {
-      const Value& value = plan_.graph.values[id];
-      tensors.push_back({floats_of(id, loans).get(), value.type, value.descriptor});
-    }
-    return tensors;
-  }
-
   std::vector<Mirror> mirrors_of(const std::vector<ValueId>& ids) const {
     std::vector<Mirror> mirrors;
     mirrors.reserve(ids.size());
-    for (const ValueId id : ids) mirrors.push_back({id, csl::PinnedBuffer<float>(size_of(id))});
+    for (const ValueId id : ids) mirrors.push_back({id, csl::PinnedBuffer<float>(memory_.size_of(id))});
     return mirrors;
   }
 
@@ -386,9 +307,8 @@ class CudaExecutor : public Executor {
   int device_;
   layers::Libraries& libraries_;
   const csl::Stream& stream_;
-  csl::DeviceBuffer<std::byte> arena_;
+  PlanMemory memory_;
   csl::DeviceBuffer<std::byte> workspace_;
-  std::map<ValueId, layers::Weights> constants_;
   std::vector<Segment> segments_;
   std::list<Binding> bindings_;  ///< The most recently used first.
   csl::Event finished_;          ///< Of the last forward on the caller's stream.

@@ -1,7 +1,11 @@
 #include "modules/engine/recording.hpp"
 
+#include <algorithm>
+#include <map>
 #include <set>
+#include <utility>
 
+#include "csl/core/axes.hpp"
 #include "csl/core/status.hpp"
 
 #if __has_include(<nvtx3/nvToolsExt.h>)
@@ -67,6 +71,37 @@ ProfilerRange::~ProfilerRange() { DNNCUDA_NVTX(nvtxRangePop()); }
 void Step::launch(const csl::Stream& stream) const {
   const ProfilerRange range(label.c_str());
   kernel.launch({stream, workspace});
+}
+
+csl::DeviceBuffer<std::byte> share_out_workspace(const std::vector<Step*>& steps,
+                                                 const std::vector<std::vector<int>>& waits) {
+  // Side by side, a step that needs no more than this has a workspace of its own. The others take turns with one.
+  constexpr std::size_t kMostOwnWorkspace = 2 << 20;
+  const bool side_by_side = !waits.empty();
+  const auto has_own = [&](const Step& step) {
+    return side_by_side && step.kernel.workspace_bytes <= kMostOwnWorkspace;
+  };
+  const auto rounded = [](const Step& step) { return csl::round_up<std::size_t>(step.kernel.workspace_bytes, 256); };
+  std::size_t shared = 0;
+  std::size_t own = 0;
+  for (const Step* step : steps) has_own(*step) ? own += rounded(*step) : shared = std::max(shared, rounded(*step));
+  csl::DeviceBuffer<std::byte> workspace(shared + own);
+
+  std::size_t next = shared;
+  std::map<int, std::size_t> steps_by_node;
+  std::optional<std::size_t> last_sharer;
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    Step& step = *steps[i];
+    const std::size_t offset = has_own(step) ? std::exchange(next, next + rounded(step)) : 0;
+    step.workspace = {workspace.data() + static_cast<std::ptrdiff_t>(offset), step.kernel.workspace_bytes};
+    if (!side_by_side) continue;
+    for (const int node : waits[step.node]) step.waits.push_back(steps_by_node.at(node));
+    steps_by_node[step.node] = i;
+    if (has_own(step)) continue;
+    if (last_sharer) step.waits.push_back(*last_sharer);
+    last_sharer = i;
+  }
+  return workspace;
 }
 
 csl::Graph record(const csl::Stream& stream, const std::vector<Step>& steps, Order order) {

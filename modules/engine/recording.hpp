@@ -28,6 +28,11 @@ struct Step {
   void launch(const csl::Stream& stream) const;
 };
 
+/// Gives the steps their parts of the returned memory. With a plan's `waits`, which only a plan of one segment has, it
+/// also fills in theirs.
+csl::DeviceBuffer<std::byte> share_out_workspace(const std::vector<Step*>& steps,
+                                                 const std::vector<std::vector<int>>& waits);
+
 enum class Order : std::uint8_t { InLine, SideBySide };
 
 csl::Graph record(const csl::Stream& stream, const std::vector<Step>& steps, Order order);

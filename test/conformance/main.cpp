@@ -42,7 +42,8 @@ bool matches(const cv::Mat& actual, const std::vector<double>& expected, bool ha
     const double got = values.ptr<double>()[i];
     const double bound = half ? 4e-3 * largest : 1e-5 + 1e-3 * std::abs(expected[i]);
     const bool same = got == expected[i] || (std::isnan(got) && std::isnan(expected[i]));
-    if (!same && !(std::isfinite(expected[i]) && std::abs(got - expected[i]) <= bound)) return false;
+    const bool near = std::isfinite(expected[i]) && std::abs(got - expected[i]) <= bound;
+    if (!same && !near) return false;
   }
   return true;
 }

@@ -137,7 +137,7 @@ TEST_F(GpuNodes, DepthwiseConvolution) {
   check_convolution({1, 16, 8, 8}, 16, {{3, 3}, {2, 2}, {1, 1}, {0, 0}, {1, 1}}, 16, {});
   check_convolution({1, 16, 9, 9}, 16, square(7, 1, 3), 16, epilogue(16, false, {Kind::Relu}));
   check_convolution({1, 6, 9, 9}, 12, square(3, 1, 2, 2), 6, epilogue(12, false, {}));
-  EXPECT_TRUE(candidates_run_.count("depthwise 4"));
+  EXPECT_TRUE(candidates_run_.count("depthwise 1x4") && candidates_run_.count("depthwise 4x4"));
 }
 
 TEST_F(GpuNodes, EveryTilingInEveryArithmetic) {

@@ -207,7 +207,11 @@ bool constant_broadcast(GrowingGraph& g, const Image& x) {
 }
 
 /// The reduction is broadcast back, as alone it would be too small an output to judge.
+/// The importer of OpenCV 4.6 throws on a gate of one channel.
+bool takes_gate(const Image& x) { return kBroadcastsFreely || x.channels > 1; }
+
 bool reduction(GrowingGraph& g, const Image& x) {
+  if (!takes_gate(x)) return false;
   OnnxBuilder& b = g.onnx();
   const Ints axes = g.one_of<Ints>({{1}, {2}, {3}, {2, 3}, {2, 3}});
   const auto type =
@@ -220,6 +224,7 @@ bool reduction(GrowingGraph& g, const Image& x) {
 }
 
 bool squeeze_excite(GrowingGraph& g, const Image& x) {
+  if (!takes_gate(x)) return false;
   OnnxBuilder& b = g.onnx();
   const Tensor squeezed = b.node("Relu", {b.conv(b.node("GlobalAveragePool", {g.read(x)}), g.between(2, 8), 1)});
   const char* type = g.one_of({"Sigmoid", "HardSigmoid"});
@@ -276,6 +281,31 @@ bool attention(GrowingGraph& g, const Image& x) {
   const Tensor keys = b.transpose(b.node("Tanh", {same_shape_as(g, x)}), {0, 1, 3, 2});
   const Tensor scores = b.node("Mul", {b.node("MatMul", {g.read(x), keys}), b.scalar(0.25F)});
   g.offer(b.node("MatMul", {b.node("Softmax", {scores}, {{"axis", 3}}), x}), x.shape);
+  return true;
+}
+
+/// As transformers have it, with heads of a depth that the fused kernel takes.
+bool headed_attention(GrowingGraph& g, const Image& x) {
+  OnnxBuilder& b = g.onnx();
+  const std::int64_t count = x.shape[2] * x.shape[3];
+  const std::int64_t heads = g.between(1, 2);
+  const auto depth = g.one_of<std::int64_t>({32, 64});
+  if (count > 128) return false;
+  const auto projected = [&](const Tensor& tokens, std::int64_t from, std::int64_t to) {
+    return b.node("MatMul", {tokens, b.weights({from, to}, -weight_bound(from), weight_bound(from))});
+  };
+  const Tensor tokens = b.transpose(b.reshape(g.read(x), {x.shape[0], x.channels, count}), {0, 2, 1});
+  const auto part = [&](const Tensor& from, const Ints& order) {
+    return b.transpose(b.reshape(projected(from, x.channels, heads * depth), {x.shape[0], count, heads, depth}), order);
+  };
+  const Tensor queries = part(tokens, {0, 2, 1, 3});
+  const Tensor keys = part(b.node("Tanh", {tokens}), {0, 2, 3, 1});
+  const Tensor scores = b.node("Mul", {b.node("MatMul", {queries, keys}), b.scalar(0.125F)});
+  const Tensor shares = b.node("Softmax", {scores}, {{"axis", 3}});
+  const Tensor mixed = b.transpose(b.node("MatMul", {shares, part(tokens, {0, 2, 1, 3})}), {0, 2, 1, 3});
+  Tensor result = projected(b.reshape(mixed, {x.shape[0], count, heads * depth}), heads * depth, x.channels);
+  if (g.one_in(2)) result = b.node("Add", {result, tokens});
+  g.offer(b.reshape(b.transpose(result, {0, 2, 1}), x.shape), x.shape);
   return true;
 }
 
@@ -392,12 +422,12 @@ bool depth_to_space(GrowingGraph& g, const Image& x) {
 /// A step that stands here more than once is taken more often.
 Step any_step(GrowingGraph& g) {
   return g.one_of<Step>(
-      {convolution,   convolution,   convolution,     convolution,   fusable_chain,      fusable_chain, fusable_chain,
-       activation,    activation,    open_swish,      batch_norm,    deconvolution,      pooling,       pooling,
-       padding,       resizing,      binary,          binary,        constant_broadcast, reduction,     squeeze_excite,
-       softmax,       instance_norm, layer_norm,      linear,        attention,          concatenation, concatenation,
-       concatenation, slicing,       slicing,         splitting,     cut_and_join,       cut_and_join,  cut_and_join,
-       reshaping,     transposing,   channel_shuffle, depth_to_space});
+      {convolution,   convolution,   convolution,     convolution,    fusable_chain,      fusable_chain, fusable_chain,
+       activation,    activation,    open_swish,      batch_norm,     deconvolution,      pooling,       pooling,
+       padding,       resizing,      binary,          binary,         constant_broadcast, reduction,     squeeze_excite,
+       softmax,       instance_norm, layer_norm,      linear,         attention,          concatenation, concatenation,
+       concatenation, slicing,       slicing,         splitting,      cut_and_join,       cut_and_join,  cut_and_join,
+       reshaping,     transposing,   channel_shuffle, depth_to_space, headed_attention});
 }
 
 }  // namespace

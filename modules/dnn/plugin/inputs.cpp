@@ -1,8 +1,10 @@
 #include "modules/dnn/plugin/inputs.hpp"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <functional>
+#include <mutex>
 #include <string>
 
 #include "modules/dnn/graph_engine.hpp"
@@ -55,6 +57,17 @@ void convert(const cv::Mat& blob, cv::Mat& floats, double scale, const cv::Scala
   const std::size_t parts = std::clamp<std::size_t>(total / kLeastPart, 1, kMostParts);
   const auto start_of = [&](std::size_t part) { return part == parts ? total : total / parts / 1024 * 1024 * part; };
   std::atomic<std::size_t> next{0};
+  std::array<std::atomic<bool>, kMostParts> converted{};
+  std::mutex sender;
+  std::size_t sent = 0;
+  // Threads that send at once would queue for CUDA's lock. So whoever finds it free sends for all.
+  const auto send_converted = [&] {
+    const std::unique_lock lock(sender, std::try_to_lock);
+    if (!lock || !send) return;
+    const std::size_t first = start_of(sent);
+    while (sent < parts && converted.at(sent)) ++sent;
+    if (start_of(sent) > first) send(first, start_of(sent) - first);
+  };
   const auto work = [&](const cv::Range& /*threads*/) {
     for (std::size_t part = next++; part < parts; part = next++) {
       const std::size_t end = start_of(part + 1);
@@ -62,13 +75,18 @@ void convert(const cv::Mat& blob, cv::Mat& floats, double scale, const cv::Scala
         convert_run(dense, floats, first, std::min(end, (first / plane + 1) * plane), scale,
                     mean[plane == total ? 0 : static_cast<int>(first / plane % dense.size[1])]);
       }
-      if (send) send(start_of(part), end - start_of(part));
+      converted.at(part) = true;
+      send_converted();
     }
   };
   // A dozen threads saturate the memory.
   const int threads = std::min({static_cast<int>(parts), cv::getNumThreads(), 12});
-  if (threads <= 1) return work({});
-  cv::parallel_for_({0, threads}, work, threads);
+  if (threads <= 1) {
+    work({});
+  } else {
+    cv::parallel_for_({0, threads}, work, threads);
+  }
+  if (send && sent < parts) send(start_of(sent), total - start_of(sent));
 }
 
 /// OpenCV 4 turns every input into floats. OpenCV 5 keeps the declared type, or else the blob's own.

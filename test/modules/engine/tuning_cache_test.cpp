@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <fstream>
-#include <random>
 
 namespace dnncuda::engine {
 namespace {
@@ -44,10 +43,9 @@ TEST_F(TuningCacheFile, Version1IsReadAndKeptWhenMoreIsAdded) {
 
 TEST_F(TuningCacheFile, AnyDamageMakesItEmptyAndItIsThenWrittenAnew) {
   const std::string whole = kVersion1;
-  std::mt19937 random(1);
   for (std::size_t place = 0; place < whole.size(); ++place) {
     std::string changed = whole;
-    changed[place] = static_cast<char>(changed[place] ^ static_cast<char>(1 + random() % 255));
+    changed[place] = static_cast<char>(changed[place] ^ static_cast<char>(1 + place * 37 % 255));
     for (const std::string& text :
          {changed, whole.substr(0, place), whole.substr(place + 1), whole + whole.substr(place)}) {
       write(text);
