@@ -189,6 +189,10 @@ double error_through_inputs(const Judged& output, const Tensors& gpu, const Tens
 }  // namespace
 
 std::function<double(cv::dnn::Net&)> judge_against(cv::dnn::Net& cpu, const Blobs& first, const Blobs& second) {
+#if DNNCUDA_OPENCV >= 407
+  // With Winograd's method the CPU rounds ten times worse than the GPU, and would be what the error measures.
+  if (!dnn::has_graph(cpu)) cpu.enableWinograd(false);
+#endif
   const auto captured = std::make_shared<const dnn::CapturedNet>(cpu);
   dnn::Shapes shapes;
   for (const cv::Mat& blob : first) shapes.push_back(dnn::shape_of(blob));

@@ -127,8 +127,7 @@ std::vector<dnn::Placement> place_layers(const cv::dnn::Net& net, const Report& 
   }
 }
 
-void measure(cv::dnn::Net& gpu, cv::dnn::Net& cpu, const Options& options, engine::PlanOptions plan_options,
-             Report& report) {
+void measure(cv::dnn::Net& gpu, const Options& options, engine::PlanOptions plan_options, Report& report) {
   // Throws the reason if there is no GPU, where the plugin would fall back.
   const std::unique_ptr<engine::Backend> backend = dnn::open_backend();
   set_options(gpu, {-1, options.tf32});
@@ -142,7 +141,9 @@ void measure(cv::dnn::Net& gpu, cv::dnn::Net& cpu, const Options& options, engin
     first.push_back(synthetic_blob(shape, seed));
     second.push_back(synthetic_blob(shape, seed + 1));
   }
+  cv::dnn::Net cpu = samples::load_net(options.model, options.config);
   const double error = network_error(gpu, cpu, first, second);
+  cpu = samples::load_net(options.model, options.config);  // The judge has traded its speed for accuracy.
   const auto time_of = [&](cv::dnn::Net& net) {
     forward_milliseconds(net, first);
     return median_of([&] { return forward_milliseconds(net, first); }, 500);
@@ -165,9 +166,8 @@ int run(const Options& options) {
   plan_options.tf32 = options.tf32;
   report.layers = place_layers(net, report, plan_options);
   if (!options.plan_only) {
-    cv::dnn::Net cpu = samples::load_net(options.model, options.config);
     try {
-      measure(net, cpu, options, plan_options, report);
+      measure(net, options, plan_options, report);
     } catch (const cv::Exception& error) {
       report.problem = samples::cause_of(error);
     } catch (const std::exception& error) {
