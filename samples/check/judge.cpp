@@ -190,7 +190,7 @@ double error_through_inputs(const Judged& output, const Tensors& gpu, const Tens
 
 std::function<double(cv::dnn::Net&)> judge_against(cv::dnn::Net& cpu, const Blobs& first, const Blobs& second) {
 #if DNNCUDA_OPENCV >= 407
-  // With Winograd's method the CPU rounds ten times worse than the GPU, and would be what the error measures.
+  // The CPU's own rounding in Winograd's method can take up most of the bound for floats.
   if (!dnn::has_graph(cpu)) cpu.enableWinograd(false);
 #endif
   const auto captured = std::make_shared<const dnn::CapturedNet>(cpu);
