@@ -125,15 +125,15 @@ void offer_cudnn(std::vector<Candidate>& candidates, Lowered lowered, const Fini
   }
 }
 
-void offer_own(std::vector<Candidate>& candidates, const Lowered& lowered, const Finish& finish, Libraries& libraries) {
-  if (!lowered.staged) return offer_tiled(candidates, lowered.x, lowered.filters, lowered.window, finish, libraries);
+void offer_own(std::vector<Candidate>& candidates, const Lowered& lowered, const Finish& finish) {
+  if (!lowered.staged) return offer_tiled(candidates, lowered.x, lowered.filters, lowered.window, finish);
   const auto stage = [scratch = *lowered.staged, fill = lowered.stage](const csl::Context& context) {
     AnyTensor x = scratch.in(context);
     fill(context, x);
     return x;
   };
   offer_tiled(candidates, {nullptr, lowered.staged->type, lowered.staged->descriptor}, lowered.filters, lowered.window,
-              finish, libraries, stage, lowered.staged->end());
+              finish, stage, lowered.staged->end());
 }
 
 void offer_depthwise(std::vector<Candidate>& candidates, const Convolution& op, const AnyTensor& x,
@@ -184,7 +184,7 @@ Kernel build(const Convolution& op, const Operands& operands, Workshop& workshop
   if (!is_dense(finish.y) || (!lowered.staged && !is_dense(x))) {
     offer_cudnn(candidates, lowered, finish, Route::Detached, depth / 2, libraries);
   }
-  if (op.groups == 1) offer_own(candidates, lowered, finish, libraries);
+  if (op.groups == 1) offer_own(candidates, lowered, finish);
   return workshop.choose("convolution, groups " + std::to_string(op.groups) + signature_of(op.window) +
                              layers::signature_of(operands) + finish.signature(),
                          candidates);

@@ -16,7 +16,7 @@ Kernel build(const InnerProduct& op, const Operands& operands, Workshop& worksho
   const Finish finish(op.epilogue, operands, workshop);
   std::vector<Candidate> candidates =
       matmul_candidates(x, weights, {y.shape()[1], features, features, true}, finish, workshop.libraries());
-  offer_tiled(candidates, x, weights, {}, finish, workshop.libraries());
+  offer_tiled(candidates, x, weights, {}, finish);
   return workshop.choose("inner product" + signature_of(operands) + finish.signature(), candidates);
 }
 

@@ -84,6 +84,7 @@ class Workshop {
     return tf32_ ? csl::nn::Math::Tf32 : csl::nn::Math::SplitTf32;
   }
   Kernel choose(const std::string& problem, const std::vector<Candidate>& candidates) const {
+    libraries_.stream().synchronize();  // Our kernels read their weights without waiting for those before them.
     return chooser_(tf32_ ? problem + " tf32" : problem, candidates);
   }
 

@@ -78,7 +78,7 @@ std::vector<Candidate> matmul_candidates(const AnyTensor& x, const Weights& weig
 }
 
 void offer_tiled(std::vector<Candidate>& candidates, const AnyTensor& x, const Weights& filters,
-                 const csl::nn::Window& window, const Finish& finish, Libraries& libraries,
+                 const csl::nn::Window& window, const Finish& finish,
                  const std::function<AnyTensor(const csl::Context&)>& stage, std::size_t staged_bytes) {
   const auto as_image = [](const AnyTensor& tensor) {
     if (tensor.descriptor.rank() == 4) return tensor;
@@ -95,16 +95,13 @@ void offer_tiled(std::vector<Candidate>& candidates, const AnyTensor& x, const W
       filters.pointer(),
       finish.bias ? finish.bias->floats() : DevicePtr<const float>()};
   for (const int tiling : csl::nn::tilings_for(convolution, csl::capabilities_of(csl::current_device()))) {
-    const auto make = [=, &libraries] {
-      libraries.stream().synchronize();  // The kernel reads its filters without waiting for those before it.
-      const auto launch = [convolution, tiling, stage, filters, finish](const csl::Context& context) {
-        csl::nn::TiledConvolution staged = convolution;
-        if (stage) staged.x = stage(context);
-        csl::nn::convolve(context, staged, tiling);
-      };
-      return std::optional(Kernel{launch, staged_bytes});
+    const auto launch = [convolution, tiling, stage, filters, finish](const csl::Context& context) {
+      csl::nn::TiledConvolution staged = convolution;
+      if (stage) staged.x = stage(context);
+      csl::nn::convolve(context, staged, tiling);
     };
-    candidates.push_back({"tiles " + csl::nn::tiling_name(tiling), make});
+    const Kernel kernel{launch, staged_bytes};
+    candidates.push_back({"tiles " + csl::nn::tiling_name(tiling), [kernel] { return std::optional(kernel); }});
   }
 }
 

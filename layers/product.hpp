@@ -50,7 +50,7 @@ std::vector<Candidate> matmul_candidates(const AnyTensor& x, const Weights& weig
 /// The ways to convolve through our own kernel. `filters` are channels-last. `stage`, if set, first writes the input
 /// into the workspace, of which it takes `staged_bytes`, and returns that; x then only describes it.
 void offer_tiled(std::vector<Candidate>& candidates, const AnyTensor& x, const Weights& filters,
-                 const csl::nn::Window& window, const Finish& finish, Libraries& libraries,
+                 const csl::nn::Window& window, const Finish& finish,
                  const std::function<AnyTensor(const csl::Context&)>& stage = {}, std::size_t staged_bytes = 0);
 
 /// A tensor with Strides::Pixels as a matrix with a row for each pixel.

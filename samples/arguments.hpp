@@ -43,6 +43,12 @@ inline std::vector<int> parse_sizes(const std::string& option, const std::string
   return sizes;
 }
 
+/// The value of --size: one side of a square, or width x height.
+inline cv::Size parse_image_size(const std::string& text, const std::string& example) {
+  const std::vector<int> sides = parse_sizes("--size", text, 2, example);
+  return {sides.front(), sides.back()};
+}
+
 inline std::string cause_of(const cv::Exception& error) {
   return error.err.substr(0, error.err.find_last_not_of("\n ") + 1);
 }

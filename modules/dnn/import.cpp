@@ -123,13 +123,14 @@ class Importer {
 
   Placement import(int id) {
     const CapturedLayer& layer = model_.layers[id];
+    const Rule of_type = find_rule(layer.type);
     const auto placed = [&](Where where, std::string note = {}) {
       return Placement{{layer.name, layer.type, where, std::move(note)}, id};
     };
     const auto late = [&](std::string why) {
       states_[id].late = true;
       for (const Pin pin : layer.inputs) hand_to_host(pin);
-      result_.delivery.late_layers.push_back({id, layer, !layer.live && find_rule(layer.type).shape_operands != 0});
+      result_.delivery.late_layers.push_back({id, layer, !layer.live && of_type.shape_operands != 0});
       return placed(Where::Cpu, std::move(why));
     };
     if (std::any_of(layer.inputs.begin(), layer.inputs.end(), [&](Pin pin) { return is_late(pin); })) {
@@ -141,10 +142,10 @@ class Importer {
     infos.reserve(layer.inputs.size());
     for (const Pin pin : layer.inputs) infos.push_back(inputs.emplace_back(operand_at(pin)).info);
     for (std::size_t i = 0; i < infos.size() && !layer.live; ++i) {
-      if (find_rule(layer.type).takes_as_shape(i) && !infos[i].known) return late(kDependsOnData);
+      if (of_type.takes_as_shape(i) && !infos[i].known) return late(kDependsOnData);
     }
     const auto cpu = std::make_shared<CpuLayer>(layer, infos);
-    const Rule rule = is_opencvs(cpu->instance()) ? find_rule(layer.type) : Rule{};
+    const Rule rule = is_opencvs(cpu->instance()) ? of_type : Rule{};
     if (is_opencvs(cpu->instance()) && fold(id, *cpu, infos, rule)) return placed(Where::Constant);
 
     const std::optional<std::vector<TensorInfo>>& outputs = cpu->outputs();

@@ -1,9 +1,9 @@
 #include "modules/engine/cuda_executor.hpp"
 
 #include <algorithm>
-#include <atomic>
 #include <chrono>
 #include <list>
+#include <utility>
 
 #include "csl/core/status.hpp"
 #include "layers/host_layer.hpp"
@@ -95,11 +95,12 @@ class CudaExecutor : public Executor {
     const Graph& graph = plan_.graph;
     for (const float* input : inputs) check_on_device(input, device_);
     for (const float* output : outputs) check_on_device(output, device_);
-    if (sending_.exchange(false)) stream_.synchronize();
+    if (std::exchange(sending_, false)) stream_.synchronize();
     if (on_other_stream_) csl::check(cudaStreamWaitEvent(stream, finished_), "cudaStreamWaitEvent");
 
     const Binding* binding = segments_.size() == 1 ? binding_for(memory_.loans_of(inputs, outputs)) : nullptr;
-    const Loans loans = binding != nullptr ? binding->loans : Loans();
+    const Loans none;
+    const Loans& loans = binding != nullptr ? binding->loans : none;
     const auto copy = [&](ValueId id, const float* from, float* to) {
       if (from != to)
         csl::copy(stream, csl::DevicePtr<float>(to), csl::DevicePtr<const float>(from), memory_.size_of(id));
@@ -312,8 +313,8 @@ class CudaExecutor : public Executor {
   std::vector<Segment> segments_;
   std::list<Binding> bindings_;  ///< The most recently used first.
   csl::Event finished_;          ///< Of the last forward on the caller's stream.
-  std::atomic<bool> on_other_stream_{false};
-  std::atomic<bool> sending_{false};
+  bool on_other_stream_ = false;
+  bool sending_ = false;
   bool timed_ = false;
 };
 

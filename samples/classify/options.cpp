@@ -82,11 +82,9 @@ Options parse_options(int argc, char** argv) {
       case 'l':
         options.labels = optarg;
         break;
-      case 'z': {
-        const std::vector<int> sides = parse_sizes("--size", optarg, 2, "224 or 320x240");
-        options.size = {sides.front(), sides.back()};
+      case 'z':
+        options.size = samples::parse_image_size(optarg, "224 or 320x240");
         break;
-      }
       case 'e':
         options.mean = parse_channels("--mean", optarg);
         break;

@@ -36,11 +36,6 @@ float parse_share(const std::string& option, const std::string& text) {
   return numbers[0];
 }
 
-cv::Size parse_size(const std::string& text) {
-  const std::vector<int> sides = samples::parse_sizes("--size", text, 2, "640 or 640x480");
-  return {sides.front(), sides.back()};
-}
-
 /// Empty unless the shape fixes both sides of an image.
 cv::Size size_in(const std::vector<int>& shape) {
   return shape.size() == 4 ? cv::Size(shape[3], shape[2]) : cv::Size();
@@ -101,7 +96,7 @@ Options parse_options(int argc, char** argv) {
         options.labels = optarg;
         break;
       case 'z':
-        options.size = parse_size(optarg);
+        options.size = samples::parse_image_size(optarg, "640 or 640x480");
         break;
       case 's':
         options.least_score = parse_share("--score", optarg);

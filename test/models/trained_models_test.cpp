@@ -4,7 +4,6 @@
 #include <array>
 #include <cmath>
 #include <filesystem>
-#include <fstream>
 #include <opencv2/imgproc.hpp>
 #include <opencv2/objdetect.hpp>
 #ifdef DNNCUDA_WITH_IMGCODECS
@@ -14,6 +13,7 @@
 #include "test/modules/dnn/net_fixture.hpp"
 #include "test/networks/detections.hpp"
 #include "test/networks/opencv_version.hpp"
+#include "test/support/ppm.hpp"
 
 namespace dnncuda::test {
 namespace {
@@ -29,22 +29,10 @@ fs::path data_folder() {
 #endif
 }
 
-/// Empty unless the file is a binary PPM of 8 bits with no comments.
-cv::Mat read_ppm(const fs::path& path) {
-  std::ifstream file(path, std::ios::binary);
-  std::string magic;
-  cv::Size size;
-  int white = 0;
-  if (!(file >> magic >> size.width >> size.height >> white) || magic != "P6" || white != 255) return {};
-  cv::Mat photo(size, CV_8UC3);
-  if (!file.ignore().read(photo.ptr<char>(), 3L * size.area())) return {};
-  cv::cvtColor(photo, photo, cv::COLOR_RGB2BGR);
-  return photo;
-}
-
 cv::Mat read_photo(const std::string& name) {
   const fs::path stem = data_folder() / "images" / name;
-  cv::Mat photo = read_ppm(stem.string() + ".ppm");
+  cv::Mat photo;
+  if (fs::exists(stem.string() + ".ppm")) cv::cvtColor(read_ppm(stem.string() + ".ppm"), photo, cv::COLOR_RGB2BGR);
 #ifdef DNNCUDA_WITH_IMGCODECS
   if (photo.empty() && fs::exists(stem.string() + ".jpg")) photo = cv::imread(stem.string() + ".jpg");
 #endif

@@ -8,7 +8,6 @@
 #include <chrono>
 #include <cmath>
 #include <cstdio>
-#include <fstream>
 #include <iostream>
 #include <regex>
 #include <set>
@@ -17,12 +16,14 @@
 #include "samples/arguments.hpp"
 #include "samples/check/declared_shapes.hpp"
 #include "samples/check/judge.hpp"
+#include "test/support/ppm.hpp"
 
 namespace dnncuda::perf {
 namespace {
 
 namespace fs = std::filesystem;
 using samples::BadInput;
+using test::read_ppm;
 
 constexpr const char* kUsage = R"(usage: net_bench [--quick] FOLDER FIRST.ppm SECOND.ppm [PATTERN]
 FOLDER holds NAME_bBATCH.onnx files, and Darknet's NAME.cfg and NAME.weights, which run at batch 1 and 32. The two
@@ -31,21 +32,6 @@ With --quick, first_ms and gpu_mib are measured for float16 only.)";
 
 constexpr double kBudgetMilliseconds = 200;
 constexpr std::array<const char*, 3> kTypes{"float32", "tf32", "float16"};
-
-cv::Mat read_ppm(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
-  std::string magic;
-  cv::Size size;
-  int most = 0;
-  if (!(file >> magic >> size.width >> size.height >> most) || magic != "P6" || most != 255 || size.empty()) {
-    throw BadInput(path + " is not a binary PPM file of 8 bits without comments");
-  }
-  cv::Mat photo(size, CV_8UC3);
-  if (!file.ignore().read(photo.ptr<char>(), static_cast<std::streamsize>(photo.total() * 3))) {
-    throw BadInput(path + " is cut short");
-  }
-  return photo;
-}
 
 /// The two photos in no regular order. `swapped` gives each place the other one.
 cv::Mat mixed_batch(const std::array<cv::Mat, 2>& photos, const cv::dnn::MatShape& shape, int swapped) {
