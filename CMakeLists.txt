@@ -26,21 +26,38 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-
 if(DEFINED ENV{CI} AND PROJECT_IS_TOP_LEVEL)
   set(CMAKE_COMPILE_WARNING_AS_ERROR ON)
 endif()
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  add_compile_options(-O2)  # A project that includes this one and names no build type still wants it fast.
+endif()
 include_directories(${PROJECT_SOURCE_DIR})
+include(cmake/public_library.cmake)
+
+if(DNNCUDA_BUILD_PLUGIN OR DNNCUDA_BUILD_TESTS)
+  set(builds_engine ON)
+else()
+  set(builds_engine OFF)
+endif()
 
 if(DNNCUDA_CORE_BUILD)
   include(cmake/reuse_core.cmake)
 else()
   include(cmake/cuda.cmake)
   add_subdirectory(csl)
-  add_subdirectory(layers)
-  add_subdirectory(modules/engine)
+  if(builds_engine)
+    add_subdirectory(layers)
+    add_subdirectory(modules/engine)
+  endif()
 endif()
 
 if(DNNCUDA_BUILD_PLUGIN)
-  find_package(OpenCV QUIET COMPONENTS core dnn OPTIONAL_COMPONENTS imgproc imgcodecs objdetect)
+  if(SKBUILD)
+    # For pip, the OpenCV that counts is the one under this Python's cv2.
+    execute_process(COMMAND ${Python_EXECUTABLE} -c "import sys; print(sys.base_prefix, end='')"
+                    OUTPUT_VARIABLE python_prefix)
+  endif()
+  find_package(OpenCV QUIET HINTS ${python_prefix} COMPONENTS core dnn OPTIONAL_COMPONENTS imgproc imgcodecs objdetect)
   if(NOT OpenCV_FOUND OR OpenCV_VERSION VERSION_LESS 4.6 OR OpenCV_VERSION VERSION_GREATER_EQUAL 5.1)
-    message(FATAL_ERROR "OpenCV 4.6 to 5.0 was not found. Install it (./run test does), or set OpenCV_DIR, "
+    message(FATAL_ERROR "OpenCV 4.6 to 5.0 was not found. Install it (./run setup does), or set OpenCV_DIR, "
                         "or pass -DDNNCUDA_BUILD_PLUGIN=OFF to build CSL alone.")
   endif()
   if(NOT OpenCV_SHARED)
@@ -49,6 +66,7 @@ if(DNNCUDA_BUILD_PLUGIN)
   # conda-forge's OpenCV needs the newer C++ runtime that lies beside it.
   file(GLOB opencv_cxx_runtime ${OpenCV_INSTALL_PATH}/lib/libstdc++.so.6)
   message(STATUS "dnncuda: building for OpenCV ${OpenCV_VERSION}")
+  set(plugin_soname libdnncuda.so.${PROJECT_VERSION_MAJOR})
   add_subdirectory(modules/dnn)
 endif()
 

@@ -1,4 +1,10 @@
-# Finds the CUDA toolkit, cuDNN and cudnn-frontend, and picks the architectures.
+# Finds the CUDA toolkit and cuDNN, and picks the architectures.
+
+# Where ./run puts those that the system lacks.
+set(setup_cache "$ENV{HOME}/.cache/dnncuda")
+if(NOT "$ENV{XDG_CACHE_HOME}" STREQUAL "")
+  set(setup_cache "$ENV{XDG_CACHE_HOME}/dnncuda")
+endif()
 
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
@@ -12,7 +18,10 @@ if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   set(CMAKE_CUDA_ARCHITECTURES "${present}" CACHE STRING "The GPUs to compile for")
 endif()
 if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
-  find_program(CMAKE_CUDA_COMPILER nvcc PATHS /usr/local/cuda/bin REQUIRED)
+  find_program(CMAKE_CUDA_COMPILER nvcc PATHS /usr/local/cuda/bin ${setup_cache}/cuda-13.0/nvidia/cu13/bin)
+  if(NOT CMAKE_CUDA_COMPILER)
+    message(FATAL_ERROR "nvcc was not found. Install CUDA 12 or 13 (./run setup does), or set CUDACXX.")
+  endif()
 endif()
 set(CMAKE_CUDA_STANDARD 17)
 set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
@@ -20,26 +29,8 @@ enable_language(CUDA)
 find_package(CUDAToolkit 12.0 REQUIRED)
 message(STATUS "dnncuda: CUDA ${CUDAToolkit_VERSION}, architectures ${CMAKE_CUDA_ARCHITECTURES}")
 
-find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${CUDNN_ROOT} ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES include)
-find_library(CUDNN_LIBRARY NAMES cudnn libcudnn.so.9 HINTS ${CUDNN_ROOT} ${CUDAToolkit_LIBRARY_DIR} PATH_SUFFIXES lib)
-if(NOT CUDNN_INCLUDE_DIR OR NOT CUDNN_LIBRARY)
-  message(FATAL_ERROR "cuDNN 9 was not found. Install it (./run test does), or set CUDNN_ROOT.")
-endif()
-
-# The header-only cudnn-frontend comes in NVIDIA's wheel, unless CUDNN_FRONTEND_INCLUDE_DIR names a copy.
-set(frontend_dir ${PROJECT_BINARY_DIR}/cudnn-frontend)
-if(NOT CUDNN_FRONTEND_INCLUDE_DIR)
-  if(NOT EXISTS ${frontend_dir}/include/cudnn_frontend.h)
-    find_package(Python3 REQUIRED COMPONENTS Interpreter)
-    message(STATUS "dnncuda: downloading cudnn-frontend")
-    execute_process(COMMAND ${Python3_EXECUTABLE} -m pip download --quiet --no-deps --only-binary=:all:
-                            --python-version 3.12 --dest ${frontend_dir} nvidia-cudnn-frontend==1.18.0
-                    RESULT_VARIABLE failed)
-    if(failed)
-      message(FATAL_ERROR "pip could not download nvidia-cudnn-frontend. Set CUDNN_FRONTEND_INCLUDE_DIR to its headers.")
-    endif()
-    file(GLOB wheel ${frontend_dir}/*.whl)
-    file(ARCHIVE_EXTRACT INPUT ${wheel} DESTINATION ${frontend_dir} PATTERNS include/*)
-  endif()
-  set(CUDNN_FRONTEND_INCLUDE_DIR ${frontend_dir}/include)
+set(cudnn_fallback ${setup_cache}/cudnn-cu${CUDAToolkit_VERSION_MAJOR}/nvidia/cudnn)
+include(${CMAKE_CURRENT_LIST_DIR}/find_cudnn.cmake)
+if(NOT TARGET dnncuda::cudnn)
+  message(FATAL_ERROR "cuDNN 9 was not found. Install it (./run setup does), or set CUDNN_ROOT.")
 endif()

@@ -1,4 +1,11 @@
-add_library(dnncuda_csl SHARED
+# How all of CSL's sources compile.
+add_library(dnncuda_csl_settings INTERFACE)
+target_compile_options(dnncuda_csl_settings INTERFACE
+  $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr -Xfatbin=-compress-all>)
+target_include_directories(dnncuda_csl_settings INTERFACE include)
+target_link_libraries(dnncuda_csl_settings INTERFACE CUDA::cudart CUDA::cublasLt dnncuda::cudnn)
+
+add_library(dnncuda_csl_objects OBJECT
   # The slowest to compile come first.
   normalization/planes.cu normalization/strips.cu softmax/columns.cu
   core/axes.cpp core/device.cu core/memory.cpp core/status.cpp core/stream.cpp core/validate.cpp
@@ -7,15 +14,20 @@ add_library(dnncuda_csl SHARED
   normalization/tiles.cu normalization/tiling.cpp
   softmax/general.cu softmax/long_rows.cu softmax/odd_columns.cu softmax/plan.cpp softmax/rows.cu
   softmax/softmax.cpp softmax/tile.cu)
-file(GLOB network_sources CONFIGURE_DEPENDS nn/*.cpp nn/*.cu)
-target_sources(dnncuda_csl PRIVATE ${network_sources})
-add_library(dnncuda::csl ALIAS dnncuda_csl)
-set_target_properties(dnncuda_csl PROPERTIES EXPORT_NAME csl)
+target_link_libraries(dnncuda_csl_objects PRIVATE dnncuda_csl_settings)
 
-target_compile_features(dnncuda_csl PUBLIC cxx_std_17)
-target_compile_options(dnncuda_csl PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr -Xfatbin=-compress-all>)
-target_include_directories(dnncuda_csl PUBLIC
-  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_include_directories(dnncuda_csl SYSTEM PUBLIC ${CUDNN_INCLUDE_DIR} PRIVATE ${CUDNN_FRONTEND_INCLUDE_DIR})
-target_compile_definitions(dnncuda_csl PRIVATE CUDNN_FRONTEND_SKIP_JSON_LIB)
-target_link_libraries(dnncuda_csl PUBLIC CUDA::cudart CUDA::cublasLt ${CUDNN_LIBRARY})
+add_library(dnncuda_csl SHARED $<TARGET_OBJECTS:dnncuda_csl_objects>)
+dnncuda_public_library(dnncuda_csl csl exports.map)
+target_link_libraries(dnncuda_csl PUBLIC CUDA::cudart CUDA::cublasLt dnncuda::cudnn)
+
+if(NOT builds_engine)
+  return()
+endif()
+
+# For the project's own use: the same with nothing hidden, and with the kernels that only networks need.
+include(${PROJECT_SOURCE_DIR}/cmake/cudnn_frontend.cmake)
+file(GLOB network_sources CONFIGURE_DEPENDS nn/*.cpp nn/*.cu)
+add_library(dnncuda_csl_internal STATIC ${network_sources} $<TARGET_OBJECTS:dnncuda_csl_objects>)
+target_link_libraries(dnncuda_csl_internal PUBLIC dnncuda_csl_settings)
+set_source_files_properties(nn/convolution.cpp PROPERTIES
+  COMPILE_OPTIONS "-isystem;${CUDNN_FRONTEND_INCLUDE_DIR}" COMPILE_DEFINITIONS CUDNN_FRONTEND_SKIP_JSON_LIB)

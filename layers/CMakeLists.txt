@@ -5,4 +5,4 @@ target_include_directories(dnncuda_layers PUBLIC ${PROJECT_SOURCE_DIR}/csl/inclu
 # Their launches. Objects, so that the linker keeps those that only register themselves.
 file(GLOB launches CONFIGURE_DEPENDS *_cuda.cpp)
 add_library(dnncuda_kernels OBJECT kernel.cpp product.cpp ${launches})
-target_link_libraries(dnncuda_kernels PUBLIC dnncuda_layers dnncuda::csl)
+target_link_libraries(dnncuda_kernels PUBLIC dnncuda_layers dnncuda_csl_internal)

@@ -35,6 +35,7 @@ struct Convolution : Op {
     const std::int64_t count = csl::element_count(filters.shape);
     return {static_cast<double>(output[0] * output[2] * output[3] * count), count};
   }
+  double largest_weight() const override { return filters.largest(epilogue.scale); }
   bool has_free_epilogue() const override { return true; }
   bool absorb(const Epilogue& next) override { return epilogue.append(next); }
 

@@ -24,6 +24,7 @@ struct InnerProduct : Op {
     const std::int64_t count = csl::element_count(weights.shape);
     return {static_cast<double>(output[0] * count), count};
   }
+  double largest_weight() const override { return weights.largest(epilogue.scale, output_axis()); }
   bool has_free_epilogue() const override { return true; }
   bool absorb(const Epilogue& next) override { return epilogue.append(next); }
 

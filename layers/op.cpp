@@ -1,5 +1,7 @@
 #include "layers/op.hpp"
 
+#include <algorithm>
+#include <cmath>
 #include <utility>
 
 namespace dnncuda::layers {
@@ -7,6 +9,16 @@ namespace dnncuda::layers {
 Constant Constant::of(Dims shape, std::vector<float> values) {
   const auto owner = std::make_shared<const std::vector<float>>(std::move(values));
   return {std::move(shape), {owner, owner->data()}};
+}
+
+double Constant::largest(const std::vector<float>& scale, int axis) const {
+  const TensorDescriptor tensor(shape);
+  double most = 0;
+  for (std::int64_t i = 0; i < tensor.size(); ++i) {
+    const double factor = scale.empty() ? 1 : scale[i / tensor.strides()[axis] % shape[axis]];
+    if (std::isfinite(data.get()[i])) most = std::max(most, std::abs(data.get()[i] * factor));
+  }
+  return most;
 }
 
 bool Epilogue::append(const Epilogue& next) {

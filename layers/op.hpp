@@ -26,6 +26,8 @@ struct Constant {
   std::shared_ptr<const float> data;
 
   static Constant of(Dims shape, std::vector<float> values);
+  /// The greatest finite magnitude, after `scale`, unless empty, has multiplied along `axis`.
+  double largest(const std::vector<float>& scale = {}, int axis = 0) const;
 };
 
 /// The steps that a node does to its result before it stores it: y = activation(result * scale + shift + residual).
@@ -102,6 +104,9 @@ class Op {
   virtual bool widens() const { return false; }
 
   virtual Work work(const std::vector<Dims>& /*inputs*/, const Dims& /*output*/) const { return {}; }
+
+  /// Of those that it stores in its own type.
+  virtual double largest_weight() const { return 0; }
 
   /// Whether it is a product that an epilogue costs nothing to.
   virtual bool has_free_epilogue() const { return false; }

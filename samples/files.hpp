@@ -1,9 +1,8 @@
-// Finds and reads photos and labels.
+// Finds and reads photos.
 #pragma once
 
 #include <filesystem>
 #include <opencv2/core.hpp>
-#include <string>
 #include <vector>
 
 namespace dnncuda::samples {
@@ -13,8 +12,5 @@ std::vector<std::filesystem::path> find_photos(const std::vector<std::filesystem
 
 /// Blue, green and red of 8 bits, with white for what is transparent. Throws BadInput with the reason.
 cv::Mat read_photo(const std::filesystem::path& path);
-
-/// One to a line, in UTF-8. Blank lines at the end do not count.
-std::vector<std::string> read_labels(const std::string& path);
 
 }  // namespace dnncuda::samples

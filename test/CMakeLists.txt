@@ -6,12 +6,13 @@ endif()
 include(GoogleTest)
 
 function(dnncuda_add_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 test "" "PREFIX" "SOURCES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "PREFIX" "SOURCES;LIBRARIES;PROPERTIES")
   add_executable(${name} ${test_SOURCES})
   target_link_libraries(${name} PRIVATE ${test_LIBRARIES} GTest::gmock_main)
   # Test bodies are slow to optimize, and gain nothing from it.
   target_compile_options(${name} PRIVATE -O0)
-  gtest_discover_tests(${name} TEST_PREFIX "${test_PREFIX}" NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60)
+  gtest_discover_tests(${name} TEST_PREFIX "${test_PREFIX}" NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
+    PROPERTIES ${test_PROPERTIES})
 endfunction()
 
 if(NOT DNNCUDA_CORE_BUILD)
@@ -26,7 +27,7 @@ if(NOT DNNCUDA_CORE_BUILD)
   target_link_options(dnncuda_reference_gpu PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/modules/engine/exports.map)
 
   add_library(dnncuda_gpu_support STATIC support/arrays.cpp support/gpu.cpp)
-  target_link_libraries(dnncuda_gpu_support PUBLIC dnncuda_reference dnncuda::csl GTest::gtest)
+  target_link_libraries(dnncuda_gpu_support PUBLIC dnncuda_reference dnncuda_csl_internal GTest::gtest)
 
   dnncuda_add_test(csl_test LIBRARIES dnncuda_gpu_support SOURCES
     csl/core_test.cpp csl/normalization_gpu_test.cpp csl/plan_test.cpp csl/softmax_gpu_test.cpp
@@ -36,7 +37,7 @@ if(NOT DNNCUDA_CORE_BUILD)
     modules/engine/tuning_cache_test.cpp modules/engine/view_passes_test.cpp)
 
   add_executable(csl_bench perf/csl_bench.cpp perf/timing.cu)
-  target_link_libraries(csl_bench PRIVATE dnncuda::csl)
+  target_link_libraries(csl_bench PRIVATE dnncuda_csl_internal)
 endif()
 
 if(NOT DNNCUDA_BUILD_PLUGIN OR NOT DNNCUDA_BUILD_SAMPLES)
@@ -47,7 +48,8 @@ endif()
 set(reference_dir ${PROJECT_BINARY_DIR}/reference)
 add_custom_command(OUTPUT ${reference_dir}/libdnncuda.so DEPENDS dnncuda dnncuda_reference_gpu
   COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:dnncuda_reference_gpu> ${reference_dir}/libdnncuda_gpu.so
-  COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:dnncuda> ${reference_dir}/libdnncuda.so)
+  COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:dnncuda> ${reference_dir}/${plugin_soname}
+  COMMAND ${CMAKE_COMMAND} -E create_symlink ${plugin_soname} ${reference_dir}/libdnncuda.so)
 add_custom_target(reference_plugin ALL DEPENDS ${reference_dir}/libdnncuda.so)
 
 file(GLOB networks CONFIGURE_DEPENDS networks/*.cpp)
@@ -56,15 +58,20 @@ target_link_libraries(dnncuda_net_support PUBLIC dnncuda_layers dnncuda::plugin 
 target_compile_options(dnncuda_net_support PRIVATE -O0)
 
 file(GLOB net_tests CONFIGURE_DEPENDS modules/dnn/*_test.cpp)
-list(FILTER net_tests EXCLUDE REGEX takeover_test)
 dnncuda_add_test(net_test PREFIX Gpu. LIBRARIES dnncuda_net_support dnncuda_judge CUDA::cudart SOURCES ${net_tests})
 set(DNNCUDA_TEST_DATA ${PROJECT_SOURCE_DIR}/../shared CACHE PATH "A folder with models/ and images/, if there is one")
 dnncuda_add_test(model_test PREFIX Gpu. LIBRARIES dnncuda_net_support dnncuda_judge opencv_imgproc opencv_objdetect
   opencv_imgcodecs SOURCES models/trained_models_test.cpp)
 target_compile_definitions(model_test PRIVATE DNNCUDA_TEST_DATA="${DNNCUDA_TEST_DATA}" DNNCUDA_WITH_IMGCODECS)
 
+# The spy in it takes the place of some of CUDA's functions. Its tests fill the GPU and measure it, so they run alone.
+file(GLOB fault_tests CONFIGURE_DEPENDS faults/*.cpp)
+dnncuda_add_test(fault_test PREFIX Gpu. PROPERTIES RUN_SERIAL ON
+  LIBRARIES dnncuda_net_support dnncuda_judge CUDA::cudart SOURCES ${fault_tests})
+target_link_options(fault_test PRIVATE LINKER:--export-dynamic-symbol=cud*)
+
 set(on_reference ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:${reference_dir})
-foreach(program net_test model_test)
+foreach(program net_test model_test fault_test)
   gtest_discover_tests(${program} TEST_PREFIX Reference. NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
     PROPERTIES ${on_reference} ENVIRONMENT DNNCUDA_REQUIRE_GPU=1)
   if(OpenCV_VERSION VERSION_GREATER_EQUAL 5)
@@ -97,17 +104,22 @@ if(OpenCV_VERSION VERSION_GREATER_EQUAL 5)
     PROPERTIES ${on_reference} ENVIRONMENT OPENCV_FORCE_DNN_ENGINE=1 SKIP_RETURN_CODE 77)
 endif()
 
-add_library(ordinary_objects OBJECT modules/dnn/ordinary_program.cpp)
+add_library(ordinary_objects OBJECT programs/ordinary_program.cpp)
 target_link_libraries(ordinary_objects PUBLIC opencv_dnn ${opencv_cxx_runtime})
 add_executable(ordinary_program)
 target_link_libraries(ordinary_program PRIVATE ordinary_objects)
 add_executable(ordinary_program_linked)
 target_link_libraries(ordinary_program_linked PRIVATE ordinary_objects opencv_dnn dnncuda::plugin)
 
-file(GLOB sample_tests CONFIGURE_DEPENDS samples/*_test.cpp)
-dnncuda_add_test(program_test LIBRARIES dnncuda_net_support SOURCES modules/dnn/takeover_test.cpp ${sample_tests})
+add_library(fake_machine MODULE programs/fake_machine.cpp)
+target_include_directories(fake_machine SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+target_compile_definitions(fake_machine PRIVATE DNNCUDA_OPENCV_MINOR=${OpenCV_VERSION_MINOR})
+
+file(GLOB program_tests CONFIGURE_DEPENDS programs/*_test.cpp samples/*_test.cpp)
+dnncuda_add_test(program_test LIBRARIES dnncuda_net_support SOURCES ${program_tests})
 set(DNNCUDA_PHOTOS ${DNNCUDA_TEST_DATA}/images CACHE PATH "A folder with cat.jpg and eagle.jpg, if there is one")
-target_compile_definitions(program_test PRIVATE DNNCUDA_PHOTOS="${DNNCUDA_PHOTOS}")
+target_compile_definitions(program_test PRIVATE DNNCUDA_PHOTOS="${DNNCUDA_PHOTOS}"
+  DNNCUDA_OPENCV_LIBRARY="$<TARGET_FILE:opencv_dnn>")
 target_include_directories(program_test SYSTEM PRIVATE ${NLOHMANN_JSON_INCLUDE_DIR})
 
 if(NOT DNNCUDA_CORE_BUILD)

@@ -87,9 +87,11 @@ struct Fragment {
     for (int i = 0; i < 4; ++i) {
       if constexpr (M == Math::Tf32)
         DNNCUDA_AMPERE_ASM("cvt.rna.tf32.f32 %0, %1;" : "=r"(high[i]) : "f"(__uint_as_float(high[i])));
-      // The tensor cores ignore a float's last 13 bits.
+      // The tensor cores ignore a float's last 13 bits. Left to cut those off, they would make every product too small.
       if constexpr (M == Math::SplitTf32) {
-        low[i] = __float_as_uint(__uint_as_float(high[i]) - __uint_as_float(high[i] & 0xffffe000U));
+        const float whole = __uint_as_float(high[i]);
+        high[i] = (high[i] + 0x1000U) & 0xffffe000U;
+        low[i] = __float_as_uint(whole - __uint_as_float(high[i]));
       }
     }
   }

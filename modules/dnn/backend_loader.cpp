@@ -1,45 +1,70 @@
 #include "modules/dnn/backend_loader.hpp"
 
 #include <dlfcn.h>
+#include <link.h>
 
-#include <atomic>
-#include <cstdlib>
-#include <filesystem>
+#include <array>
+#include <climits>
 #include <stdexcept>
+#include <string>
 
 namespace dnncuda::dnn {
 namespace {
 
-std::atomic<bool> exiting{false};
-
-/// The GPU side lies beside libdnncuda.so, which is found from one of its symbols.
-std::filesystem::path gpu_library() {
-  Dl_info plugin{};
-  if (dladdr(dlsym(RTLD_DEFAULT, "dnncuda_plugin_anchor"), &plugin) == 0) {
-    throw std::runtime_error("libdnncuda.so is not loaded");
-  }
-  // Links are resolved, because its own dependencies lie beside the real file.
-  return weakly_canonical(std::filesystem::weakly_canonical(plugin.dli_fname).replace_filename("libdnncuda_gpu.so"));
+bool can_load(const char* library) {
+  void* handle = dlopen(library, RTLD_LAZY);
+  if (handle != nullptr) dlclose(handle);
+  return handle != nullptr;
 }
 
-decltype(&dnncuda_open_backend) load_entry_point() {
+/// From the dynamic linker's complaint about the GPU side.
+std::string cause_and_cure(const std::string& complaint) {
+  const auto mentions = [&](const char* word) { return complaint.find(word) != std::string::npos; };
+  const std::string detail = " (" + complaint + "); ";
+  if (!can_load("libcuda.so.1")) return engine::kNoDriver;
+  if (mentions("symbol: cudnn") || mentions("libcudnn.so.9' not found") ||
+      (mentions("libcudnn.so") && can_load("libcudnn.so.8"))) {
+    return "cuDNN is too old" + detail + engine::kCudnnCure;
+  }
+  if (mentions("libcudnn.so")) return "cuDNN is missing" + detail + engine::kCudnnCure;
+  if (mentions("libcudart.so") || mentions("libcublasLt.so")) {
+    return "CUDA's libraries are missing or too old" + detail +
+           "install the CUDA that dnncuda was built with, or add its folder to LD_LIBRARY_PATH";
+  }
+  return "the plugin's GPU side does not load" + detail + "install dnncuda again";
+}
+
+template <class Function>
+Function* entry_point(const char* name) {
   // Never closed: pinned outputs may be released at any time.
-  void* library = dlopen(gpu_library().c_str(), RTLD_NOW | RTLD_LOCAL);
-  void* entry = library != nullptr ? dlsym(library, "dnncuda_open_backend") : nullptr;
-  if (entry == nullptr) throw std::runtime_error(dlerror());
-  return reinterpret_cast<decltype(&dnncuda_open_backend)>(entry);
+  void* library = dlopen(plugin_file().replace_filename("libdnncuda_gpu.so").c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* entry = library != nullptr ? dlsym(library, name) : nullptr;
+  if (entry == nullptr) throw std::runtime_error(cause_and_cure(dlerror()));
+  return reinterpret_cast<Function*>(entry);
 }
 
 }  // namespace
 
-std::unique_ptr<engine::Backend> open_backend(int device) {
-  static const auto open = load_entry_point();
-  std::unique_ptr<engine::Backend> backend(open(device));
-  // Registered after CUDA's own handlers, so it runs before them.
-  [[maybe_unused]] static const int kRegistered = std::atexit([] { exiting = true; });
-  return backend;
+std::filesystem::path plugin_file() {
+  const std::unique_ptr<void, int (*)(void*)> plugin(dlopen(DNNCUDA_SONAME, RTLD_LAZY | RTLD_NOLOAD), dlclose);
+  if (!plugin) throw std::runtime_error(DNNCUDA_SONAME " is not loaded");
+  // Its name may be relative to a folder that the program has left since.
+  std::array<char, PATH_MAX> folder{};
+  const link_map* loaded = nullptr;
+  dlinfo(plugin.get(), RTLD_DI_ORIGIN, folder.data());
+  dlinfo(plugin.get(), RTLD_DI_LINKMAP, static_cast<void*>(&loaded));
+  return weakly_canonical(folder.data() / std::filesystem::path(loaded->l_name).filename());
 }
 
-bool libraries_may_be_gone() { return exiting; }
+std::unique_ptr<engine::Backend> open_backend(int device) {
+  static const auto open = entry_point<decltype(dnncuda_open_backend)>("dnncuda_open_backend");
+  return std::unique_ptr<engine::Backend>(open(device));
+}
+
+engine::Machine describe_machine() {
+  engine::Machine machine;
+  entry_point<decltype(dnncuda_describe_machine)>("dnncuda_describe_machine")(&machine);
+  return machine;
+}
 
 }  // namespace dnncuda::dnn

@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 
 #include <memory>
-#include <mutex>
 #include <stdexcept>
 
 #include "modules/dnn/mats.hpp"
@@ -25,7 +24,7 @@ cv::Ptr<cv::dnn::Layer> input_layer(const cv::dnn::Net& net) { return net.getLay
 void assume(bool holds, const char* assumption) {
   if (holds) return;
   throw std::runtime_error("OpenCV " + cv::getVersionString() + " cannot be hooked: " + assumption +
-                           ". This plugin was built for OpenCV " CV_VERSION);
+                           "; the plugin was built for OpenCV " CV_VERSION ", so rebuild it for this one");
 }
 
 void probe() {
@@ -85,9 +84,6 @@ void attach(const cv::dnn::Net& net, Attachment which, std::shared_ptr<void> obj
   blobs[static_cast<std::size_t>(which)] = mat_owning(to_shape({1, 1}), std::move(object));
 }
 
-void check_private_abi() {
-  static std::once_flag once;
-  std::call_once(once, probe);
-}
+void check_private_abi() { [[maybe_unused]] static const bool kHasPassed = (probe(), true); }
 
 }  // namespace dnncuda::dnn

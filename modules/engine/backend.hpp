@@ -44,6 +44,9 @@ struct Peaks {
   double float_multiply_adds;
 };
 
+/// Tells the user something.
+using Announce = std::function<void(const std::string&)>;
+
 /// One Net's hold on a device. It outlives its executors, and one thread uses them at a time.
 class Backend {
  public:
@@ -51,14 +54,29 @@ class Backend {
   virtual std::string device_name() const = 0;
   virtual bool has_tensor_cores() const = 0;
   virtual Peaks peaks() const = 0;
-  /// `on_tuning` is called whenever kernels are about to be timed.
-  virtual std::unique_ptr<Executor> make_executor(Plan plan, const std::function<void()>& on_tuning) = 0;
+  /// All of the GPU's, in use or not.
+  virtual std::size_t memory_bytes() const = 0;
+  /// Out of memory it throws AllocFailedError, with the bytes needed and free, and keeps nothing.
+  virtual std::unique_ptr<Executor> make_executor(Plan plan, const Announce& announce) = 0;
   /// Host memory that transfers at full speed. It may outlive the backend.
   virtual std::shared_ptr<void> allocate_pinned(std::size_t bytes) = 0;
 };
 
+/// In words. What is not found is empty.
+struct Machine {
+  std::vector<std::string> gpus;
+  std::string driver;
+  std::string cuda;
+  std::string cudnn;
+};
+
+constexpr const char* kNoDriver =
+    "there is no NVIDIA driver; install it, or in a container pass the GPU in, as with docker run --gpus all";
+constexpr const char* kCudnnCure = "install cuDNN 9, or add its folder to LD_LIBRARY_PATH";
+
 }  // namespace dnncuda::engine
 
-/// Makes a backend on a device, or for -1 on the calling thread's current one. Throws, with the cause, if it is
-/// unusable.
+/// Makes a backend on a device, or for -1 on the calling thread's current one. Throws, with the cause and its cure, if
+/// it is unusable.
 extern "C" dnncuda::engine::Backend* dnncuda_open_backend(int device);
+extern "C" void dnncuda_describe_machine(dnncuda::engine::Machine* machine);

@@ -3,15 +3,42 @@
 #include "csl/core/status.hpp"
 #include "modules/engine/backend.hpp"
 #include "modules/engine/cuda_executor.hpp"
+#include "modules/engine/machine.hpp"
 
 namespace dnncuda::engine {
 namespace {
 
+/// Its tensors and weights, without workspace and the libraries' own memory.
+std::size_t least_bytes_of(const Plan& plan) {
+  std::size_t bytes = plan.arena_bytes;
+  for (const Node& node : plan.graph.nodes) {
+    std::vector<Dims> shapes;
+    shapes.reserve(node.inputs.size());
+    for (const ValueId input : node.inputs) shapes.push_back(plan.graph.values[input].shape());
+    const Value& output = plan.graph.values[node.outputs[0]];
+    bytes += node.op->work(shapes, output.shape()).weights * csl::size_of(output.type);
+  }
+  return bytes;
+}
+
+csl::AllocFailedError out_of_memory(int device, const std::string& need, const csl::Error& cause) {
+  return csl::AllocFailedError("out of GPU memory: " + need + ", and " + std::to_string(free_bytes()) +
+                                   " bytes are free on device " + std::to_string(device) + " (" + cause.what() + ")",
+                               cause.raw_status());
+}
+
 class CudaBackend : public Backend {
  public:
-  explicit CudaBackend(int device) : device_(device), name_(csl::device_name(device)) {}
+  explicit CudaBackend(int device) : device_(device) {
+    csl::check(cudaGetDeviceProperties(&properties_, device), "cudaGetDeviceProperties");
+  }
+  ~CudaBackend() override { farewell_.enter(device_); }
+  CudaBackend(const CudaBackend&) = delete;
+  CudaBackend& operator=(const CudaBackend&) = delete;
 
-  std::string device_name() const override { return name_; }
+  std::string device_name() const override { return properties_.name; }
+
+  std::size_t memory_bytes() const override { return properties_.totalGlobalMem; }
 
   bool has_tensor_cores() const override { return csl::capabilities_of(device_).tensor_cores; }
 
@@ -21,7 +48,7 @@ class CudaBackend : public Backend {
       csl::check(cudaDeviceGetAttribute(&value, which, device_), "cudaDeviceGetAttribute");
       return value;
     };
-    const int architecture = 10 * read(cudaDevAttrComputeCapabilityMajor) + read(cudaDevAttrComputeCapabilityMinor);
+    const int architecture = 10 * properties_.major + properties_.minor;
     const double cycles = 1e3 * read(cudaDevAttrClockRate) * read(cudaDevAttrMultiProcessorCount);
     // Dense products of halves in a multiprocessor's cycle. GeForce cards reach half of that with float sums.
     double halves = architecture == 80 ? 1024 : 512;
@@ -33,29 +60,43 @@ class CudaBackend : public Backend {
             cycles * std::max(floats, has_tensor_cores() ? halves / 6 : 0)};
   }
 
-  std::unique_ptr<Executor> make_executor(Plan plan, const std::function<void()>& on_tuning) override {
+  std::unique_ptr<Executor> make_executor(Plan plan, const Announce& announce) override {
     const csl::DeviceGuard guard(device_);
-    return make_cuda_executor(std::move(plan), device_, libraries_, on_tuning);
+    const std::size_t needed = least_bytes_of(plan);
+    try {
+      return make_cuda_executor(std::move(plan), device_, libraries_, history_, announce);
+    } catch (const csl::AllocFailedError& error) {
+      throw out_of_memory(device_, "the Net needs at least " + std::to_string(needed) + " bytes for this input", error);
+    }
   }
 
   std::shared_ptr<void> allocate_pinned(std::size_t bytes) override {
     const csl::DeviceGuard guard(device_);
     const auto buffer = std::make_shared<csl::PinnedBuffer<std::byte>>(bytes);
-    return {buffer, buffer->data()};
+    return {buffer->data(), [buffer, device = device_](void* /*memory*/) {
+              Farewell farewell;
+              farewell.enter(device);
+              *buffer = {};
+            }};
   }
 
  private:
+  Farewell farewell_;
   int device_;
-  std::string name_;
+  cudaDeviceProp properties_{};
   layers::Libraries libraries_;
+  TuningHistory history_;
 };
 
 }  // namespace
 }  // namespace dnncuda::engine
 
 dnncuda::engine::Backend* dnncuda_open_backend(int device) {
-  if (device < 0) device = dnncuda::csl::current_device();
-  const dnncuda::csl::DeviceGuard guard(device);
-  dnncuda::csl::capabilities_of(device);  // Throws if this build has no code for the GPU.
-  return new dnncuda::engine::CudaBackend(device);
+  try {
+    device = dnncuda::engine::usable_device(device);
+    const dnncuda::csl::DeviceGuard guard(device);
+    return new dnncuda::engine::CudaBackend(device);
+  } catch (const dnncuda::csl::AllocFailedError& error) {
+    throw dnncuda::engine::out_of_memory(std::max(device, 0), "CUDA itself needs some 500000000 bytes", error);
+  }
 }

@@ -7,9 +7,9 @@
 
 #include "csl/core/status.hpp"
 #include "layers/host_layer.hpp"
+#include "modules/engine/machine.hpp"
 #include "modules/engine/plan_memory.hpp"
 #include "modules/engine/recording.hpp"
-#include "modules/engine/tuner.hpp"
 
 namespace dnncuda::engine {
 namespace {
@@ -29,37 +29,34 @@ void check_on_device(const void* pointer, int device) {
 
 class CudaExecutor : public Executor {
  public:
-  CudaExecutor(Plan plan, int device, layers::Libraries& libraries, const std::function<void()>& on_tuning)
+  CudaExecutor(Plan plan, int device, layers::Libraries& libraries, TuningHistory& history, const Announce& announce)
       : plan_(std::move(plan)),
         device_(device),
         libraries_(libraries),
+        history_(history),
         stream_(libraries.stream()),
         memory_(plan_, stream_) {
-    Tuner tuner(stream_, plan_.options, on_tuning);
-    layers::Workshop workshop = workshop_with(tuner);
-    segments_.emplace_back();
-    for (int index = 0; index < static_cast<int>(plan_.graph.nodes.size()); ++index) {
-      const Node& node = plan_.graph.nodes[index];
-      memory_.upload_constants(node.inputs, workshop);
-      if (const auto* host = plan_.graph.op_at<layers::HostLayer>(index)) {
-        segments_.back().then = HostStep{index, host, mirrors_of(node.inputs), mirrors_of(node.outputs)};
-        segments_.emplace_back();
-      } else if (!node.op->is_view()) {
-        segments_.back().steps.push_back({index, label_of(node), build(node, workshop, {})});
-      }
+    try {
+      build_steps(announce);
+      warm_up(announce);
+      Tuner::save();
+      for (Segment& segment : segments_) record_segment(segment);
+      stream_.synchronize();
+    } catch (const csl::Error& error) {
+      // Here, while the memory is still taken.
+      if (is_out_of_memory(error)) throw csl::AllocFailedError(error.what(), error.raw_status());
+      throw;
     }
-    memory_.upload_constants(plan_.graph.outputs, workshop);
-    Tuner::save();
-    std::vector<Step*> steps;
-    for (Segment& segment : segments_) {
-      for (Step& step : segment.steps) steps.push_back(&step);
+    if (Replay::was_disturbed()) {
+      announce(
+          "another thread called cudaDeviceSynchronize while a CUDA graph was being recorded, which fails that call; "
+          "new "
+          "plans run without graphs, and more slowly. Synchronize streams instead, or set DNNCUDA_GRAPHS=0");
     }
-    workspace_ = share_out_workspace(steps, plan_.waits);
-    for (Segment& segment : segments_) record_segment(segment);
-    stream_.synchronize();
   }
 
   ~CudaExecutor() override {
+    farewell_.enter(device_);
     if (on_other_stream_) static_cast<void>(cudaEventSynchronize(finished_));
   }
   CudaExecutor(const CudaExecutor&) = delete;
@@ -151,7 +148,7 @@ class CudaExecutor : public Executor {
   struct Segment {
     std::vector<Step> steps;
     Order order = Order::InLine;
-    std::optional<csl::Graph> graph;
+    std::optional<Replay> graph;
     std::optional<HostStep> then;
     std::vector<double> shares;  ///< Of its time, for each step.
     csl::Event start;
@@ -161,18 +158,74 @@ class CudaExecutor : public Executor {
   struct Binding {
     Loans loans;
     std::vector<Step> steps = {};
-    std::optional<csl::Graph> graph = {};
+    std::optional<Replay> graph = {};
   };
 
-  layers::Workshop workshop_with(Tuner& tuner) {
-    return {libraries_,
-            [&tuner](const auto& problem, const auto& candidates) { return tuner.choose(problem, candidates); },
-            plan_.options.tf32};
+  /// Builds the kernels of nodes. What it holds for tuning and uploads goes with it.
+  class Builder {
+   public:
+    Builder(CudaExecutor& executor, const PlanOptions& options, const Announce& announce)
+        : tuner(executor.stream_, options, executor.history_, announce),
+          workshop(
+              executor.libraries_,
+              [this](const auto& problem, const auto& candidates) { return tuner.choose(node_, problem, candidates); },
+              options.tf32),
+          executor_(executor) {}
+
+    layers::Kernel build(int index, const Loans& loans = {}) {
+      const Node& node = executor_.plan_.graph.nodes[index];
+      PlanMemory& memory = executor_.memory_;
+      node_ = executor_.label_of(node) + (executor_.plan_.options.target == DataType::Half ? " half" : " float");
+      return layers::KernelRegistry::call(
+          *node.op, {memory.tensors_of(node.inputs, loans), memory.tensors_of(node.outputs, loans)}, workshop);
+    }
+
+    Tuner tuner;
+    layers::Workshop workshop;
+
+   private:
+    CudaExecutor& executor_;
+    std::string node_;
+  };
+
+  void build_steps(const Announce& announce) {
+    Builder builder(*this, plan_.options, announce);
+    segments_.emplace_back();
+    for (int index = 0; index < static_cast<int>(plan_.graph.nodes.size()); ++index) {
+      const Node& node = plan_.graph.nodes[index];
+      memory_.upload_constants(node.inputs, builder.workshop);
+      if (const auto* host = plan_.graph.op_at<layers::HostLayer>(index)) {
+        segments_.back().then = HostStep{index, host, mirrors_of(node.inputs), mirrors_of(node.outputs)};
+        segments_.emplace_back();
+      } else if (!node.op->is_view()) {
+        segments_.back().steps.push_back({index, label_of(node), builder.build(index)});
+      }
+    }
+    memory_.upload_constants(plan_.graph.outputs, builder.workshop);
+    stream_.synchronize();
   }
 
-  layers::Kernel build(const Node& node, layers::Workshop& workshop, const Loans& loans) {
-    return layers::KernelRegistry::call(
-        *node.op, {memory_.tensors_of(node.inputs, loans), memory_.tensors_of(node.outputs, loans)}, workshop);
+  /// Launches each step, since the libraries' one-time set-up cannot be captured. A kernel that was taken on trust may
+  /// fail here for the first time.
+  void warm_up(const Announce& announce) {
+    std::vector<Step*> steps;
+    for (Segment& segment : segments_) {
+      for (Step& step : segment.steps) steps.push_back(&step);
+    }
+    workspace_ = share_out_workspace(steps, plan_.waits);
+    for (Step* step : steps) {
+      try {
+        step->launch(stream_);
+      } catch (const csl::Error& error) {
+        if (step->kernel.choice.empty() || is_out_of_memory(error)) throw;
+        stream_.synchronize();
+        workspace_ = {};
+        Builder builder(*this, plan_.options, announce);
+        builder.tuner.distrust();
+        step->kernel = builder.build(step->node);
+        workspace_ = share_out_workspace(steps, plan_.waits);
+      }
+    }
   }
 
   std::string label_of(const Node& node) const {
@@ -183,13 +236,12 @@ class CudaExecutor : public Executor {
 
   void record_segment(Segment& segment) {
     if (segment.steps.empty()) return;
-    for (const Step& step : segment.steps) step.launch(stream_);  // The libraries' one-time set-up cannot be captured.
-    segment.graph = record(stream_, segment.steps, Order::InLine);
+    segment.graph.emplace(stream_, segment.steps, Order::InLine);
     if (plan_.waits.empty()) return;
     // Branches fill the GPU better, but each fork and join costs more than a launch in line.
-    csl::Graph branching = record(stream_, segment.steps, Order::SideBySide);
-    const float in_line = microseconds_of(*segment.graph, stream_, INFINITY);
-    if (microseconds_of(branching, stream_, in_line) >= in_line) return;
+    Replay branching(stream_, segment.steps, Order::SideBySide);
+    const float in_line = segment.graph->microseconds(INFINITY);
+    if (branching.microseconds(in_line) >= in_line) return;
     segment.graph = std::move(branching);
     segment.order = Order::SideBySide;
   }
@@ -208,15 +260,18 @@ class CudaExecutor : public Executor {
       return nullptr;
     }
     bindings_.splice(bindings_.begin(), bindings_, found);
-    if (found->steps.empty()) bind(*found);
+    try {
+      if (found->steps.empty()) bind(*found);
+    } catch (const csl::AllocFailedError&) {
+      return nullptr;  // The copies need no further memory.
+    }
     return found->graph ? &*found : nullptr;
   }
 
   void bind(Binding& binding) {
     PlanOptions options = plan_.options;
     options.tuning = false;  // That would write to the caller's memory, out of its stream's order.
-    Tuner tuner(stream_, options, {});
-    layers::Workshop workshop = workshop_with(tuner);
+    Builder builder(*this, options, {});
     const auto is_lent = [&](ValueId id) { return binding.loans.count(plan_.places[id].owner) != 0; };
     binding.steps = segments_[0].steps;
     for (Step& step : binding.steps) {
@@ -225,11 +280,11 @@ class CudaExecutor : public Executor {
           std::none_of(node.outputs.begin(), node.outputs.end(), is_lent)) {
         continue;
       }
-      const std::string choice = std::exchange(step.kernel, build(node, workshop, binding.loans)).choice;
+      const std::string choice = std::exchange(step.kernel, builder.build(step.node, binding.loans)).choice;
       if (step.kernel.choice != choice) return;  // Its workspace might not fit.
     }
     stream_.synchronize();
-    binding.graph = record(stream_, binding.steps, segments_[0].order);
+    binding.graph.emplace(stream_, binding.steps, segments_[0].order);
   }
 
   /// Each kernel is timed from a graph, as launching a small one takes the CPU longer than it takes the GPU.
@@ -240,10 +295,10 @@ class CudaExecutor : public Executor {
       std::vector<float> times;
       times.reserve(segment.steps.size());
       for (const Step& step : segment.steps) {
-        times.push_back(microseconds_of(record(stream_, std::vector<Step>(kRepeats, step), Order::InLine), stream_, 0));
+        times.push_back(Replay(stream_, std::vector<Step>(kRepeats, step), Order::InLine).microseconds(0));
       }
       // What a graph costs by itself.
-      const float idle = microseconds_of(record(stream_, {}, Order::InLine), stream_, INFINITY);
+      const float idle = Replay(stream_, {}, Order::InLine).microseconds(INFINITY);
       double whole = 0;
       for (const float time : times) whole += segment.shares.emplace_back(std::max(time - idle, 0.01F));
       for (double& share : segment.shares) share /= whole;
@@ -304,9 +359,11 @@ class CudaExecutor : public Executor {
     return mirrors;
   }
 
+  Farewell farewell_;
   Plan plan_;
   int device_;
   layers::Libraries& libraries_;
+  TuningHistory& history_;
   const csl::Stream& stream_;
   PlanMemory memory_;
   csl::DeviceBuffer<std::byte> workspace_;
@@ -321,8 +378,8 @@ class CudaExecutor : public Executor {
 }  // namespace
 
 std::unique_ptr<Executor> make_cuda_executor(Plan plan, int device, layers::Libraries& libraries,
-                                             const std::function<void()>& on_tuning) {
-  return std::make_unique<CudaExecutor>(std::move(plan), device, libraries, on_tuning);
+                                             TuningHistory& history, const Announce& announce) {
+  return std::make_unique<CudaExecutor>(std::move(plan), device, libraries, history, announce);
 }
 
 }  // namespace dnncuda::engine

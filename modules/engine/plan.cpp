@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 #include <map>
+#include <set>
 
 #include "modules/engine/passes.hpp"
 
@@ -10,6 +11,8 @@ namespace dnncuda::engine {
 namespace {
 
 constexpr std::size_t kGrain = 256;
+/// Keeps sums of sizes from overflowing.
+constexpr std::int64_t kMostElements = std::int64_t{1} << 40;
 /// Beyond this a kernel fills the GPU, and branches side by side would only cost memory.
 constexpr std::size_t kMostUnsharedBytes = 64 << 20;
 
@@ -17,25 +20,28 @@ constexpr std::size_t kMostUnsharedBytes = 64 << 20;
 class Arena {
  public:
   std::size_t take(std::size_t bytes) {
-    auto best = holes_.end();
-    for (auto hole = holes_.begin(); hole != holes_.end(); ++hole) {
-      if (hole->second >= bytes && (best == holes_.end() || hole->second < best->second)) best = hole;
-    }
+    const auto fit = by_size_.lower_bound({bytes, 0});
+    auto best = fit == by_size_.end() ? holes_.end() : holes_.find(fit->second);
     if (best == holes_.end() && !holes_.empty() && holes_.rbegin()->first + holes_.rbegin()->second == size_) --best;
     std::size_t offset = size_;
     if (best != holes_.end()) {
       offset = best->first;
-      if (best->second > bytes) holes_[offset + bytes] = best->second - bytes;
-      holes_.erase(best);
+      const std::size_t room = remove(best);
+      if (room > bytes) add(offset + bytes, room - bytes);
     }
     size_ = std::max(size_, offset + bytes);
     return offset;
   }
 
   void give_back(std::size_t offset, std::size_t bytes) {
-    const auto hole = holes_.emplace(offset, bytes).first;
-    join_next(hole);
-    if (hole != holes_.begin()) join_next(std::prev(hole));
+    if (const auto next = holes_.find(offset + bytes); next != holes_.end()) bytes += remove(next);
+    const auto after = holes_.lower_bound(offset);
+    const auto before = after == holes_.begin() ? holes_.end() : std::prev(after);
+    if (before != holes_.end() && before->first + before->second == offset) {
+      offset = before->first;
+      bytes += remove(before);
+    }
+    add(offset, bytes);
   }
 
   std::size_t size() const { return size_; }
@@ -43,18 +49,28 @@ class Arena {
  private:
   using Holes = std::map<std::size_t, std::size_t>;
 
-  void join_next(Holes::iterator hole) {
-    const auto next = std::next(hole);
-    if (next == holes_.end() || hole->first + hole->second != next->first) return;
-    hole->second += next->second;
-    holes_.erase(next);
+  void add(std::size_t offset, std::size_t bytes) {
+    holes_.emplace(offset, bytes);
+    by_size_.emplace(bytes, offset);
   }
 
-  Holes holes_;
+  /// Returns its size.
+  std::size_t remove(Holes::iterator hole) {
+    const std::size_t bytes = hole->second;
+    by_size_.erase({bytes, hole->first});
+    holes_.erase(hole);
+    return bytes;
+  }
+
+  Holes holes_;  ///< Sizes by offset.
+  std::set<std::pair<std::size_t, std::size_t>> by_size_;
   std::size_t size_ = 0;
 };
 
 std::size_t bytes_of(const Value& value) {
+  if (value.descriptor.extent() > kMostElements) {
+    throw csl::BadParamError("a tensor of " + csl::to_string(value.shape()) + " is larger than any GPU's memory");
+  }
   const std::size_t bytes = value.descriptor.extent() * csl::size_of(value.type);
   return (bytes / kGrain + (bytes % kGrain != 0 || bytes == 0 ? 1 : 0)) * kGrain;
 }

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <limits>
+#include <mutex>
 #include <utility>
 
+#include "modules/engine/machine.hpp"
+#include "modules/engine/recording.hpp"
 #include "modules/engine/tuning_cache.hpp"
 
 namespace dnncuda::engine {
@@ -15,6 +18,8 @@ using layers::Kernel;
 /// Raise it when a change to a kernel or to the candidates outdates the winners.
 constexpr int kRevision = 1;
 
+/// Enough for an image pyramid, or for every batch size up to 32.
+constexpr int kMostTimedPlans = 32;
 constexpr int kRepeats = 4;
 /// Beyond this a single launch is timed well enough.
 constexpr float kSlowMicroseconds = 300;
@@ -26,28 +31,18 @@ TuningCache& cache() {
   return shared;
 }
 
-float time_once(const csl::Stream& stream, const std::function<void()>& work) {
-  csl::Event start;
-  csl::Event stop;
-  start.record(stream);
-  work();
-  stop.record(stream);
-  return stop.milliseconds_since(start) * 1000;
-}
+/// Threads that time at once disturb each other, and might keep different winners for one problem.
+std::mutex timing;
 
 }  // namespace
 
-float microseconds_of(const csl::Graph& graph, const csl::Stream& stream, float rival) {
-  graph.launch(stream);
-  float best = kNever;
-  for (int round = 0; round < 3 && (round == 0 || best < 1.3F * rival); ++round) {
-    best = std::min(best, time_once(stream, [&] { graph.launch(stream); }));
-  }
-  return best;
-}
-
-Tuner::Tuner(const csl::Stream& stream, const PlanOptions& options, std::function<void()> on_tuning)
-    : stream_(stream), options_(options), on_tuning_(std::move(on_tuning)) {
+Tuner::Tuner(const csl::Stream& stream, const PlanOptions& options, TuningHistory& history, Announce announce)
+    : stream_(stream),
+      workspace_limit_(options.workspace_limit),
+      history_(history),
+      announce_(std::move(announce)),
+      borrows_winners_(history.timed_plans >= kMostTimedPlans),
+      times_(options.tuning && !borrows_winners_) {
   const int device = csl::current_device();
   const csl::Capabilities gpu = csl::capabilities_of(device);
   machine_ = csl::device_name(device) + " x" + std::to_string(gpu.multiprocessors) +
@@ -58,46 +53,80 @@ Tuner::Tuner(const csl::Stream& stream, const PlanOptions& options, std::functio
 
 void Tuner::save() { cache().save(); }
 
-std::optional<Kernel> Tuner::make(const Candidate& candidate, std::string& failure) const {
+void Tuner::distrust() {
+  trusts_ = false;
+  times_ = true;
+}
+
+void Tuner::Failures::add(const csl::Error& error) {
+  if (out_of_memory) return;
+  last = error.what();
+  out_of_memory = is_out_of_memory(error);
+}
+
+std::optional<Kernel> Tuner::make(const Candidate& candidate, Failures& failures) {
   try {
     std::optional<Kernel> kernel = candidate.make();
     if (kernel) kernel->choice = candidate.name;
     return kernel;
   } catch (const csl::Error& error) {
-    failure = error.what();
+    failures.add(error);
     return std::nullopt;
   }
 }
 
-Kernel Tuner::choose(const std::string& problem, const std::vector<Candidate>& candidates) {
-  const std::string key = machine_ + problem;
-  const std::string known = cache().find(key);
-  std::string failure = "neither cuDNN nor cuBLASLt has an engine for it";
-  for (const Candidate& candidate : candidates) {
-    std::optional<Kernel> kernel = candidate.name == known ? make(candidate, failure) : std::nullopt;
-    if (kernel) return *kernel;
-  }
+std::optional<Kernel> Tuner::recall(const std::string& name, const std::vector<Candidate>& candidates) const {
+  const auto named =
+      std::find_if(candidates.begin(), candidates.end(), [&](const Candidate& each) { return each.name == name; });
+  Failures ignored;
+  return trusts_ && named != candidates.end() ? make(*named, ignored) : std::nullopt;
+}
 
-  if (options_.tuning) on_tuning_();
+Kernel Tuner::choose(const std::string& node, const std::string& problem, const std::vector<Candidate>& candidates) {
+  Kernel kernel = pick(node, problem, candidates);
+  history_.winners[node] = kernel.choice;
+  return kernel;
+}
+
+Kernel Tuner::pick(const std::string& node, const std::string& problem, const std::vector<Candidate>& candidates) {
+  const std::string key = machine_ + problem;
+  if (std::optional<Kernel> known = recall(cache().find(key), candidates)) return *known;
+  if (borrows_winners_) {
+    const std::optional<Kernel> borrowed = recall(history_.winners[node], candidates);
+    if (borrowed && borrowed->workspace_bytes <= workspace_limit_) return *borrowed;
+  }
+  if (!times_) return search(problem, candidates);
+
+  const std::scoped_lock lock(timing);
+  if (std::optional<Kernel> known = recall(cache().find(key), candidates)) return *known;
+  announce_("tuning kernels for this GPU, which takes some seconds; later runs reuse the results");
+  if (!std::exchange(has_timed_, true)) ++history_.timed_plans;
+  return search(problem, candidates);
+}
+
+Kernel Tuner::search(const std::string& problem, const std::vector<Candidate>& candidates) {
+  Failures failures;
   std::optional<Kernel> best;
   float best_time = kNever;
   // A candidate beyond the limit counts only if all are, and then the one that needs least.
-  const auto excess = [&](const Kernel& kernel) { return std::max(kernel.workspace_bytes, options_.workspace_limit); };
+  const auto excess = [&](const Kernel& kernel) { return std::max(kernel.workspace_bytes, workspace_limit_); };
   for (const Candidate& candidate : candidates) {
-    std::optional<Kernel> kernel = make(candidate, failure);
+    std::optional<Kernel> kernel = make(candidate, failures);
     if (!kernel || (best && excess(*kernel) > excess(*best))) continue;
-    if (!options_.tuning && kernel->workspace_bytes <= options_.workspace_limit) return *kernel;
+    if (!times_ && kernel->workspace_bytes <= workspace_limit_) return *kernel;
     try {
-      const float own_time = options_.tuning ? time(*kernel, best_time) : 0;
+      const float own_time = times_ ? time(*kernel, best_time) : 0;
       if (best && own_time >= best_time && excess(*kernel) == excess(*best)) continue;
       best = std::move(kernel);
       best_time = own_time;
     } catch (const csl::Error& error) {
-      failure = error.what();
+      failures.add(error);
     }
   }
-  if (!best) throw csl::ExecutionFailedError("cannot run " + problem + ": " + failure);
-  if (options_.tuning) cache().remember(key, best->choice);
+  if (!best && failures.out_of_memory) throw csl::AllocFailedError(failures.last);
+  if (!best) throw csl::ExecutionFailedError("cannot run " + problem + ": " + failures.last);
+  // A winner for lack of rivals must not outlive the shortage.
+  if (times_ && !failures.out_of_memory) cache().remember(machine_ + problem, best->choice);
   return *best;
 }
 
@@ -106,20 +135,18 @@ float Tuner::time(const Kernel& kernel, float best_so_far) {
     workspace_ = {};
     workspace_ = csl::DeviceBuffer<std::byte>(kernel.workspace_bytes);
   }
-  const csl::Context context(stream_, {workspace_.data(), workspace_.size()});
-  const auto once = [&] { kernel.launch(context); };
+  const Step step{kNone, "tuning", kernel, {workspace_.data(), workspace_.size()}};
+  const auto once = [&] { step.launch(stream_); };
   once();  // Loads its code.
-  const float direct = time_once(stream_, once);
+  const float direct = microseconds_on(stream_, once);
   if (direct > kSlowMicroseconds) {
     // A second look, in case the CPU was held up between the two events.
-    const float again = std::min(direct, time_once(stream_, once));
+    const float again = std::min(direct, microseconds_on(stream_, once));
     if (again > kSlowMicroseconds) return again;
   }
   // From a graph, as it will run: launching a library's kernel takes the CPU longer than a small one takes the GPU.
-  const csl::Graph graph(stream_, [&] {
-    for (int i = 0; i < kRepeats; ++i) once();
-  });
-  return microseconds_of(graph, stream_, best_so_far * kRepeats) / kRepeats;
+  const Replay repeats(stream_, std::vector<Step>(kRepeats, step), Order::InLine);
+  return repeats.microseconds(best_so_far * kRepeats) / kRepeats;
 }
 
 }  // namespace dnncuda::engine

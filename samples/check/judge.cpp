@@ -26,15 +26,6 @@ struct Judged {
   std::vector<int> parts = {};  ///< If it is a concatenation: their sizes along the axis.
 };
 
-std::vector<dnn::TensorInfo> inputs_of(const cv::dnn::Net& net, const dnn::Shapes& shapes) {
-  std::vector<dnn::TensorInfo> inputs;
-  for (const cv::dnn::MatShape& shape : shapes) {
-    const int declared = dnn::net_input(net, inputs.size()).declared_depth;
-    inputs.push_back({shape, declared < 0 ? CV_32F : declared});
-  }
-  return inputs;
-}
-
 /// Empty if no name in a forward stands for it.
 cv::String name_of(const dnn::Model& model, dnn::Pin pin) {
   if (pin.layer <= 0) return {};
@@ -194,8 +185,7 @@ std::function<double(cv::dnn::Net&)> judge_against(cv::dnn::Net& cpu, const Blob
   if (!dnn::has_graph(cpu)) cpu.enableWinograd(false);
 #endif
   const auto captured = std::make_shared<const dnn::CapturedNet>(cpu);
-  dnn::Shapes shapes;
-  for (const cv::Mat& blob : first) shapes.push_back(dnn::shape_of(blob));
+  const dnn::Shapes shapes = shapes_of(first);
   std::vector<Judged> outputs;
   std::set<cv::String> names;
   for (const cv::String& name : cpu.getUnconnectedOutLayersNames()) {
@@ -242,12 +232,41 @@ cv::Mat synthetic_blob(const std::vector<int>& shape, int seed) {
   return blob;
 }
 
+std::vector<dnn::TensorInfo> inputs_of(const cv::dnn::Net& net, const dnn::Shapes& shapes) {
+  std::vector<dnn::TensorInfo> inputs;
+  for (const cv::dnn::MatShape& shape : shapes) {
+    const int declared = dnn::net_input(net, inputs.size()).declared_depth;
+    inputs.push_back({shape, declared < 0 ? CV_32F : declared});
+  }
+  return inputs;
+}
+
+dnn::Shapes shapes_of(const Blobs& blobs) {
+  dnn::Shapes shapes;
+  for (const cv::Mat& blob : blobs) shapes.push_back(dnn::shape_of(blob));
+  return shapes;
+}
+
 dnn::PlannedNet plan_outputs(const cv::dnn::Net& net, const dnn::CapturedNet& captured, const dnn::Shapes& shapes,
                              const engine::PlanOptions& options) {
   if (!captured.model().obstacle.empty()) throw dnn::NeedsCpu(captured.model().obstacle);
   std::vector<dnn::Wanted> wanted;
   for (const cv::String& name : net.getUnconnectedOutLayersNames()) wanted.push_back({captured.pin_named(net, name)});
   return dnn::plan_net(captured, inputs_of(net, shapes), wanted, options);
+}
+
+std::unique_ptr<engine::Executor> run_plan(engine::Backend& backend, engine::Plan plan, const Blobs& inputs,
+                                           Blobs& outputs) {
+  std::vector<const float*> sources;
+  for (const cv::Mat& input : inputs) sources.push_back(input.ptr<float>());
+  std::vector<float*> targets;
+  targets.reserve(plan.graph.outputs.size());
+  for (const engine::ValueId id : plan.graph.outputs) {
+    targets.push_back(outputs.emplace_back(dnn::to_shape(plan.graph.values[id].shape()), CV_32F).ptr<float>());
+  }
+  auto executor = backend.make_executor(std::move(plan), [](const std::string& /*notice*/) {});
+  executor->run(sources, targets);
+  return executor;
 }
 
 void set_inputs(cv::dnn::Net& net, const Blobs& blobs) {

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "modules/dnn/import.hpp"
+#include "modules/engine/backend.hpp"
 
 namespace dnncuda::check {
 
@@ -32,9 +33,17 @@ inline double network_error(cv::dnn::Net& gpu, cv::dnn::Net& cpu, const Blobs& f
 /// A seeded stand-in for a photo: broad patches and fine noise, with a brightness and contrast of its own.
 cv::Mat synthetic_blob(const std::vector<int>& shape, int seed);
 
+dnn::Shapes shapes_of(const Blobs& blobs);
+/// With the types that the Net declares.
+std::vector<dnn::TensorInfo> inputs_of(const cv::dnn::Net& net, const dnn::Shapes& shapes);
+
 /// The plan for all of the Net's outputs, from inputs of these shapes. Needs no GPU.
 dnn::PlannedNet plan_outputs(const cv::dnn::Net& net, const dnn::CapturedNet& captured, const dnn::Shapes& shapes,
                              const engine::PlanOptions& options);
+
+/// Runs it once, and appends its outputs.
+std::unique_ptr<engine::Executor> run_plan(engine::Backend& backend, engine::Plan plan, const Blobs& inputs,
+                                           Blobs& outputs);
 
 void set_inputs(cv::dnn::Net& net, const Blobs& blobs);
 

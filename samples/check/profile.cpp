@@ -48,17 +48,8 @@ std::vector<ProfiledNode> profile_of(engine::Backend& backend, engine::Plan plan
     const ProfiledNode node = describe(plan, plan.graph.nodes[index], backend.peaks());
     if (!plan.graph.nodes[index].op->is_view() && node.least_microseconds > 0) nodes.emplace(index, node);
   }
-  std::vector<const float*> sources;
-  for (const cv::Mat& input : inputs) sources.push_back(input.ptr<float>());
-  std::vector<std::vector<float>> outputs;
-  std::vector<float*> targets;
-  targets.reserve(plan.graph.outputs.size());
-  for (const ValueId id : plan.graph.outputs)
-    targets.push_back(outputs.emplace_back(plan.graph.values[id].descriptor.size()).data());
-
-  const auto executor = backend.make_executor(std::move(plan), [] {});
-  executor->run(sources, targets);
-  const std::vector<engine::NodeTime> times = executor->node_times();
+  Blobs outputs;
+  const std::vector<engine::NodeTime> times = run_plan(backend, std::move(plan), inputs, outputs)->node_times();
   double total = 0;
   for (const auto& [index, node] : nodes) total += times[index].seconds;
   std::vector<ProfiledNode> profile;

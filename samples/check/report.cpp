@@ -18,6 +18,11 @@ const char* name_of(Where where) {
 
 const char* bound_of(const ProfiledNode& node) { return node.is_arithmetic_bound ? "arithmetic" : "memory"; }
 
+/// Names may hold bytes that are not UTF-8.
+void print(std::ostream& out, const nlohmann::ordered_json& json) {
+  out << json.dump(2, ' ', false, nlohmann::ordered_json::error_handler_t::replace) << '\n';
+}
+
 void print_profile(std::ostream& out, const std::vector<ProfiledNode>& profile) {
   out << "\n      us   Share  Of its limit        Node            Output            Kernel            Layer\n";
   double total = 0;
@@ -67,6 +72,11 @@ void print_table(std::ostream& out, const Report& report) {
         << std::fixed << "Time: " << measured->gpu_milliseconds << " ms on " << measured->device << ", "
         << measured->cpu_milliseconds << " ms on OpenCV's CPU\n";
   }
+  if (const auto& overflow = report.overflow) {
+    out << "First overflow: the " << overflow->what << " of "
+        << (overflow->layer.empty() ? "the input" : "layer \"" + overflow->layer + '"')
+        << cv::format(" reach %.3g, and fp16 ends at %.0f; use DNN_TARGET_CUDA\n", overflow->magnitude, kLargestHalf);
+  }
   if (!report.problem.empty()) out << "Not run: " << report.problem << '\n';
   out << (report.passes() ? "OK" : "NOT OK") << '\n';
 }
@@ -84,6 +94,9 @@ void print_json(std::ostream& out, const Report& report) {
                  {"gpu_ms", measured->gpu_milliseconds},
                  {"cpu_ms", measured->cpu_milliseconds}});
   }
+  if (const auto& overflow = report.overflow) {
+    json["overflow"] = {{"layer", overflow->layer}, {"what", overflow->what}, {"magnitude", overflow->magnitude}};
+  }
   if (!report.problem.empty()) json["problem"] = report.problem;
   json["layers"] = nlohmann::ordered_json::array();
   for (const dnn::Placement& layer : report.layers) {
@@ -100,7 +113,20 @@ void print_json(std::ostream& out, const Report& report) {
                                {"limit_us", node.least_microseconds},
                                {"bound", bound_of(node)}});
   }
-  out << json.dump(2, ' ', false, nlohmann::ordered_json::error_handler_t::replace) << '\n';
+  print(out, json);
+}
+
+void print_table(std::ostream& out, const Diagnosis& diagnosis) {
+  for (const auto& [subject, text] : diagnosis.findings) out << std::left << std::setw(9) << subject << text << '\n';
+  if (!diagnosis.problem.empty()) out << "Problem: " << diagnosis.problem << '\n';
+  out << (diagnosis.problem.empty() ? "OK" : "NOT OK") << '\n';
+}
+
+void print_json(std::ostream& out, const Diagnosis& diagnosis) {
+  nlohmann::ordered_json json{{"ok", diagnosis.problem.empty()}};
+  for (const auto& [subject, text] : diagnosis.findings) json[cv::toLowerCase(subject)] = text;
+  if (!diagnosis.problem.empty()) json["problem"] = diagnosis.problem;
+  print(out, json);
 }
 
 }  // namespace dnncuda::check

@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "modules/dnn/import.hpp"
+#include "samples/check/doctor.hpp"
+#include "samples/check/overflow.hpp"
 #include "samples/check/profile.hpp"
 
 namespace dnncuda::check {
@@ -26,6 +28,7 @@ struct Report {
   std::optional<Measurement> measurement;
   std::string problem;  ///< Why a measurement that was asked for is missing.
   std::vector<ProfiledNode> profile;
+  std::optional<Overflow> overflow;
 
   std::size_t layers_on_cpu() const;
   bool passes() const;
@@ -33,5 +36,8 @@ struct Report {
 
 void print_table(std::ostream& out, const Report& report);
 void print_json(std::ostream& out, const Report& report);
+
+void print_table(std::ostream& out, const Diagnosis& diagnosis);
+void print_json(std::ostream& out, const Diagnosis& diagnosis);
 
 }  // namespace dnncuda::check

@@ -10,6 +10,7 @@
 #include "samples/arguments.hpp"
 #include "samples/classify/options.hpp"
 #include "samples/files.hpp"
+#include "samples/labels.hpp"
 
 namespace dnncuda::classify {
 namespace {
@@ -155,10 +156,7 @@ int run(const Options& options) {
   // Batches of equal size waste the least on filling up the last.
   const int rounds = (total + options.batch - 1) / options.batch;
   Classifier classifier(options, (total + rounds - 1) / rounds);
-  if (!labels.empty() && static_cast<int>(labels.size()) != classifier.classes()) {
-    throw BadInput(options.labels + " has " + std::to_string(labels.size()) + " lines, but the model has " +
-                   std::to_string(classifier.classes()) + " classes");
-  }
+  if (!labels.empty()) samples::check_label_count(options.labels, labels.size(), classifier.classes());
 
   int skipped = 0;
   const auto skip = [&](int index, const std::string& why) {

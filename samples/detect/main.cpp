@@ -7,6 +7,7 @@
 #include "samples/detect/drawing.hpp"
 #include "samples/detect/output_folder.hpp"
 #include "samples/files.hpp"
+#include "samples/labels.hpp"
 
 namespace dnncuda::detect {
 namespace {
@@ -31,9 +32,7 @@ std::vector<std::string> labels_for(int classes, const std::string& file) {
   if (file.empty() && classes == int{kCocoLabels.size()}) return {kCocoLabels.begin(), kCocoLabels.end()};
   std::vector<std::string> labels = file.empty() ? std::vector<std::string>() : samples::read_labels(file);
   for (int id = 0; file.empty() && id < classes; ++id) labels.push_back("class " + std::to_string(id));
-  if (static_cast<int>(labels.size()) != classes) {
-    throw BadInput(cv::format("%s has %zu lines, but the model has %d classes", file.c_str(), labels.size(), classes));
-  }
+  samples::check_label_count(file, labels.size(), classes);
   return labels;
 }
 

@@ -9,8 +9,12 @@ class ReferenceBackend : public engine::Backend {
   std::string device_name() const override { return "reference executor"; }
   bool has_tensor_cores() const override { return true; }
   engine::Peaks peaks() const override { return {1e11, 1e11, 1e11, 1e11}; }
-  std::unique_ptr<engine::Executor> make_executor(engine::Plan plan,
-                                                  const std::function<void()>& /*on_tuning*/) override {
+  std::size_t memory_bytes() const override { return std::size_t{4} << 30; }
+  std::unique_ptr<engine::Executor> make_executor(engine::Plan plan, const engine::Announce& /*announce*/) override {
+    if (plan.arena_bytes > memory_bytes()) {
+      throw csl::AllocFailedError("out of GPU memory: the Net needs at least " + std::to_string(plan.arena_bytes) +
+                                  " bytes");
+    }
     return reference::make_executor(std::move(plan));
   }
   std::shared_ptr<void> allocate_pinned(std::size_t bytes) override {
@@ -26,3 +30,5 @@ dnncuda::engine::Backend* dnncuda_open_backend(int device) {
   if (device > 0) throw dnncuda::csl::BadParamError("there is no device " + std::to_string(device));
   return new dnncuda::reference::ReferenceBackend;
 }
+
+void dnncuda_describe_machine(dnncuda::engine::Machine* machine) { machine->gpus = {"reference executor"}; }

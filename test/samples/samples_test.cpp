@@ -103,6 +103,11 @@ class Check : public ProcessTest {
     OnnxBuilder b;
     write("odd \"one\".onnx", b.serialize({b.node("CumSum", {b.conv(b.input({1, 3, 0, 0}), 8, 1), b.integers({1})})}));
   }
+
+ protected:
+  /// The real one where the tests are told that there is one.
+  const std::vector<std::string> gpu_{std::getenv("DNNCUDA_REQUIRE_GPU") != nullptr ? "DNNCUDA_REQUIRE_GPU=1"
+                                                                                    : reference_as_gpu()};
 };
 
 TEST_F(Check, PlansWithoutAGpu) {
@@ -150,6 +155,46 @@ TEST_F(Check, FailsForALayerOnTheCpuOrForLackOfAGpu) {
   EXPECT_THAT(device.out, HasSubstr("no usable GPU"));
 }
 
+TEST_F(Check, NamesTheFirstLayerThatOverflowsHalves) {
+  const auto overflow_with = [&](double first, double second) {
+    OnnxBuilder b;
+    OnnxBuilder::Tensor x = b.input({1, 8, 4, 4});
+    for (const double size : {1., first, second, 1e-3}) {
+      x = b.node("Conv", {x, b.weights({8, 8, 1, 1}, size / 2, size)}, {{"kernel_shape", OnnxBuilder::Ints{1, 1}}});
+    }
+    write("large.onnx", b.serialize({x}));
+    const auto json = nlohmann::json::parse(run(gpu_, "dnncuda-check", {"large.onnx", "--fp16", "--json"}).out);
+    EXPECT_EQ(json["ok"], !json.contains("overflow"));
+    for (std::size_t i = 0; i < json["layers"].size() && json.contains("overflow"); ++i) {
+      if (json["layers"][i]["name"] != json["overflow"]["layer"]) continue;
+      return json["overflow"]["what"].get<std::string>() + " of " + std::to_string(i);
+    }
+    return std::string("none");
+  };
+  EXPECT_EQ(overflow_with(1, 1), "none");
+  EXPECT_EQ(overflow_with(1e-3, 1e6), "weights of 2");
+  EXPECT_EQ(overflow_with(30, 3e4), "activations of 2");
+  EXPECT_EQ(overflow_with(6e4, 1e6), "activations of 1");
+  EXPECT_THAT(run(gpu_, "dnncuda-check", {"large.onnx", "--fp16"}).out,
+              ContainsRegex("First overflow: the activations of layer .* use DNN_TARGET_CUDA\nNOT OK"));
+}
+
+TEST_F(Check, JsonStaysValidWhateverThingsAreCalled) {
+  const std::string odd = "\"\\\n\t\x01 é \xff\xc3";
+  OnnxBuilder b;
+  OnnxBuilder::Tensor x = b.node("Relu", {b.conv(b.input({1, 3, 4, 4}, odd), 8, 1)});
+  std::string model = b.serialize({x});
+  const std::string quoted = std::string("\"\xff\\\n\x01\x02\x03\x04\x05\x06").substr(0, x.name.size());
+  for (std::size_t at = 0; (at = model.find(x.name, at)) != std::string::npos;)
+    model.replace(at, x.name.size(), quoted);
+  write(odd + ".onnx", model);
+  const Outcome outcome = run({reference_as_gpu()}, "dnncuda-check", {odd + ".onnx", "--json", "--profile"});
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  const auto json = nlohmann::json::parse(outcome.out);
+  EXPECT_THAT(json["model"].get<std::string>(), testing::StartsWith("\"\\\n\t\x01 é "));
+  EXPECT_THAT(json["layers"].dump(), HasSubstr("\\\"\uFFFD"));
+}
+
 TEST_F(Check, NamesBadInput) {
   write("junk.onnx", "junk");
   const std::vector<std::pair<std::vector<std::string>, std::string>> cases{
@@ -157,6 +202,8 @@ TEST_F(Check, NamesBadInput) {
       {{"junk.onnx"}, "cannot load junk.onnx"},
       {{"odd \"one\".onnx"}, "with --shape"},
       {{"resnet.onnx", "--shape", "1,3,32,32"}, "must look like"},
+      {{"resnet.onnx", "--shape", "9999x3x99999x99999"}, "larger than any"},
+      {{"resnet.onnx", "--doctor"}, "takes no model"},
       {{"resnet.onnx", "--shape", "1x5x32x32"}, "cannot take 1x5x32x32"}};
   for (const auto& [arguments, cause] : cases) {
     const Outcome outcome = run({no_gpu()}, "dnncuda-check", arguments);

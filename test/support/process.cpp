@@ -17,12 +17,12 @@ std::string shell_word(const std::string& word) {
   return result + "'";
 }
 
+}  // namespace
+
 std::string content_of(const fs::path& path) {
   std::ifstream file(path);
   return {std::istreambuf_iterator<char>(file), {}};
 }
-
-}  // namespace
 
 fs::path build_folder() { return fs::read_symlink("/proc/self/exe").parent_path().parent_path(); }
 
@@ -50,10 +50,9 @@ Outcome ProcessTest::run(const std::vector<std::string>& variables, const std::s
   return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, content_of(folder_ / ".out"), content_of(folder_ / ".err")};
 }
 
-std::string ProcessTest::reference_as_gpu() {
+std::string ProcessTest::searching(const fs::path& first) {
   const char* others = std::getenv("LD_LIBRARY_PATH");
-  return "LD_LIBRARY_PATH=" + (build_folder() / "reference").string() +
-         (others != nullptr ? ":" + std::string(others) : "");
+  return "LD_LIBRARY_PATH=" + first.string() + (others != nullptr ? ":" + std::string(others) : "");
 }
 
 }  // namespace dnncuda::test

@@ -39,6 +39,9 @@ std::optional<ValueId> bias_of(LayerImport& layer) {
 
 Values import_convolution(LayerImport& layer) {
   const auto& convolution = layer.as<ocv::Conv2Layer>();
+  if (layer.input_shape(1).size() != layer.input_shape().size()) {
+    layer.refuse("its filters are for an input of rank " + std::to_string(layer.input_shape(1).size()));
+  }
   const std::int64_t channels = layer.input_shape(1).at(1) * convolution.ngroups;
   if (layer.input_shape().at(1) != channels)
     layer.refuse("its filters are for " + std::to_string(channels) + " channels");

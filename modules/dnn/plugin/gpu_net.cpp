@@ -128,7 +128,7 @@ GpuNet::Job GpuNet::job_for(const cv::dnn::Net& net, const Request& request, con
   std::vector<cv::Mat> spares;
   if (job.plan == nullptr) {
     worker_.finish_all();
-    job.plan = &plans_.make(captured, std::move(key));
+    job.plan = &plans_.make(captured, key);
     // A program usually holds one result while it asks for the next, so two sets of buffers serve it for good.
     for (const Delivery::Download& download : job.plan->delivery.downloads)
       spares.push_back(outputs_.take(download.info.shape));
@@ -155,11 +155,12 @@ ReadyPlan& GpuNet::plan_for_device(const cv::dnn::Net& net, const IntShapes& inp
     const csl::Dims dims(shape.begin(), shape.end());
     if (csl::element_count(dims) == 0)
       CV_Error(cv::Error::StsBadArg, "an input is " + csl::to_string(dims) + ", which is empty");
+    inputs_.check_size(dims);
     const int declared = net_input(net, key.inputs.size()).declared_depth;
     key.inputs.push_back({to_shape(dims), declared < 0 ? CV_32F : declared, {}});
   }
   ReadyPlan* plan = plans_.find(key);
-  if (plan == nullptr) plan = &plans_.make(captured, std::move(key));
+  if (plan == nullptr) plan = &plans_.make(captured, key);
   if (!plan->delivery.late_layers.empty() || plan->delivery.downloads.size() != all_outputs_.size()) {
     throw NeedsCpu("one of its outputs is constant, is another's twin, or comes from a layer on the CPU");
   }

@@ -1,14 +1,15 @@
 // The functions of libopencv_dnn that the plugin defines again. It stands earlier in the dynamic linker's search, so it
 // gets the program's calls and those inside OpenCV's Model classes. The CUDA ids never reach OpenCV, which may throw.
 #include <algorithm>
+#include <cstdlib>
 #include <numeric>
 #include <opencv2/core.hpp>
 
-#include "modules/dnn/backend_loader.hpp"
 #include "modules/dnn/graph_engine.hpp"
 #include "modules/dnn/mats.hpp"
 #include "modules/dnn/plugin/net_state.hpp"
 #include "modules/dnn/plugin/originals.hpp"
+#include "modules/dnn/plugin/process.hpp"
 
 namespace {
 
@@ -22,8 +23,21 @@ using dnncuda::dnn::Results;
 /// A Net that ONNX Runtime runs has a graph but no snapshot. It has a CUDA backend of its own, and is left alone.
 bool is_ours(const cv::dnn::Net& net) { return !has_graph(net) || dnncuda::dnn::snapshot_of(net) != nullptr; }
 
+/// DNNCUDA_FORCE takes hold here, and not in setInput, which the plugin calls itself.
+NetState* state_for_forward(const cv::dnn::Net& net) {
+  const char* variable = std::getenv("DNNCUDA_FORCE");
+  const std::string type = variable != nullptr ? variable : "";
+  if (type.empty() || !is_ours(net)) return NetState::find(net);
+  if (type != "fp32" && type != "fp16") {
+    CV_Error(cv::Error::StsBadArg, "DNNCUDA_FORCE is \"" + type + "\", but must be fp32 or fp16");
+  }
+  NetState& state = NetState::attach(net);
+  state.force(type == "fp16" ? cv::dnn::DNN_TARGET_CUDA_FP16 : cv::dnn::DNN_TARGET_CUDA);
+  return &state;
+}
+
 std::optional<Results> try_forward(cv::dnn::Net& net, const std::vector<cv::String>& names, Request::Outputs outputs) {
-  NetState* state = NetState::find(net);
+  NetState* state = state_for_forward(net);
   if (state == nullptr) return std::nullopt;
   return at_boundary([&] { return state->forward(net, {names, outputs}); });
 }
@@ -55,13 +69,14 @@ thread_local bool asking_about_others = false;
 bool has_usable_gpu() {
   static const bool usable = [] {
     try {
-      dnncuda::dnn::check_private_abi();
-      return dnncuda::dnn::open_backend() != nullptr;
+      return dnncuda::dnn::open_gpu() != nullptr;
+    } catch (const dnncuda::csl::AllocFailedError&) {
+      return true;  // It is only full.
     } catch (const std::exception&) {
       return false;
     }
   }();
-  return usable;
+  return usable && !dnncuda::dnn::is_forked_child();
 }
 
 template <class T>
@@ -70,9 +85,6 @@ void add_once(std::vector<T>& list, const T& item) {
 }
 
 }  // namespace
-
-/// Its address tells where libdnncuda.so was loaded from.
-extern "C" void dnncuda_plugin_anchor() {}
 
 // NOLINTBEGIN(readability-identifier-naming): these are OpenCV's names.
 namespace cv::dnn {
@@ -155,7 +167,7 @@ void Net::forward(std::vector<std::vector<Mat>>& outputBlobs, const std::vector<
 }
 
 AsyncArray Net::forwardAsync(const String& outputName) {
-  NetState* state = NetState::find(*this);
+  NetState* state = state_for_forward(*this);
   std::optional<AsyncArray> future;
   if (state != nullptr) future = at_boundary([&] { return state->forward_async(*this, outputName); });
   return future ? *future : originals().forward_async(this, outputName);

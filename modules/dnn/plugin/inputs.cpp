@@ -125,6 +125,7 @@ void StagedInputs::set(cv::dnn::Net& net, cv::InputArray blob, const cv::String&
     if (fits) staged.stamp = likely->stamp;
     return;
   }
+  check_size(to_dims(shape));
   cv::Mat floats = pool_.take(shape);
   convert(mat, floats, scale, mean);
   originals().set_input(&net, floats, name, 1, {});
@@ -141,6 +142,7 @@ std::vector<StagedInput> StagedInputs::all(const cv::dnn::Net& net, std::size_t 
     if (input.data.empty() && input.data.dims > 0 && has_graph(net)) throw NeedsCpu(name + " is empty");
     if (input.data.empty()) CV_Error(cv::Error::StsBadArg, name + " has not been set: call setInput before forward");
     check_blob(input.data, input.mean);
+    check_size(to_dims(shape_of(input.data)));
     const int depth = depth_in_net(input, input.data, input.scale, input.mean);
     if (depth != CV_32F && !fits_floats(input.data)) throw NeedsCpu(name + " holds doubles, or integers beyond 2^24");
     cv::Mat floats = pool_.take(shape_of(input.data));
@@ -152,6 +154,13 @@ std::vector<StagedInput> StagedInputs::all(const cv::dnn::Net& net, std::size_t 
 
 void StagedInputs::note_sent(std::size_t count, std::uint64_t stamp) {
   for (std::size_t i = 0; i < count; ++i) staged_.at(i).stamp = stamp;
+}
+
+void StagedInputs::check_size(const csl::Dims& shape) const {
+  const double bytes = static_cast<double>(csl::element_count(shape)) * sizeof(float);
+  if (bytes <= static_cast<double>(gpu_bytes_)) return;
+  CV_Error(cv::Error::StsNoMem, cv::format("an input of %s needs %.0f bytes, and the GPU has %zu in all",
+                                           csl::to_string(shape).c_str(), bytes, gpu_bytes_));
 }
 
 void StagedInputs::hand_back(cv::dnn::Net& net) {

@@ -21,7 +21,7 @@ struct StagedInput {
 /// OpenCV's own copy is refreshed only when a shape changes, which keeps the Net's shape queries right.
 class StagedInputs {
  public:
-  explicit StagedInputs(engine::Backend& backend) : pool_(backend) {}
+  explicit StagedInputs(engine::Backend& backend) : pool_(backend), gpu_bytes_(backend.memory_bytes()) {}
 
   /// Has finished reading `blob` when it returns. If it throws, the previous input stands.
   /// The Mats that all() returned before do not change. If the input fits `likely`, which may be null, each part of it
@@ -34,11 +34,15 @@ class StagedInputs {
   /// The first `count` inputs, taking over those that only OpenCV has. Throws NeedsCpu if floats cannot hold one.
   std::vector<StagedInput> all(const cv::dnn::Net& net, std::size_t count);
 
+  /// Refuses an input that the GPU could never hold, before anything spends time on it.
+  void check_size(const csl::Dims& shape) const;
+
   /// Brings OpenCV's copies up to date, for a forward on the CPU.
   void hand_back(cv::dnn::Net& net);
 
  private:
   PinnedPool pool_;
+  std::size_t gpu_bytes_;
   std::vector<StagedInput> staged_;
 };
 

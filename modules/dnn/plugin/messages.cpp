@@ -1,8 +1,8 @@
 #include "modules/dnn/plugin/messages.hpp"
 
-#include <atomic>
 #include <cstdlib>
 #include <iostream>
+#include <mutex>
 #include <opencv2/core.hpp>
 #include <opencv2/core/utils/logger.hpp>
 #include <string_view>
@@ -10,9 +10,10 @@
 namespace dnncuda::dnn {
 namespace {
 
-bool gpu_is_required() {
+void refuse_if_gpu_is_required(const std::string& what, const std::string& why) {
   const char* value = std::getenv("DNNCUDA_REQUIRE_GPU");
-  return value != nullptr && *value != '\0' && std::string_view(value) != "0";
+  if (value == nullptr || *value == '\0' || std::string_view(value) == "0") return;
+  CV_Error(cv::Error::GpuNotSupported, "DNNCUDA_REQUIRE_GPU is set, but " + what + " would run on the CPU: " + why);
 }
 
 void say(const std::string& text) {
@@ -22,16 +23,24 @@ void say(const std::string& text) {
 
 }  // namespace
 
-void announce_tuning() {
-  static std::atomic<bool> said{false};
-  if (!said.exchange(true)) say("tuning kernels for this GPU, which takes some seconds; later runs reuse the results");
+void announce(const std::string& text) {
+  struct Said {
+    std::mutex mutex;
+    std::set<std::string> texts;
+  };
+  static Said& said = *new Said;  // Never destroyed, so usable from other destructors at exit.
+  const std::scoped_lock lock(said.mutex);
+  if (said.texts.insert(text).second) say(text);
 }
 
 void FallbackNotices::report(const std::string& what, const std::string& why) {
-  if (gpu_is_required()) {
-    CV_Error(cv::Error::GpuNotSupported, "DNNCUDA_REQUIRE_GPU is set, but " + what + " would run on the CPU: " + why);
-  }
+  refuse_if_gpu_is_required(what, why);
   if (told_.insert(what + why).second) say(what + " runs on the CPU: " + why);
+}
+
+void report_unusable_gpu(const std::string& why) {
+  refuse_if_gpu_is_required("the Net", why);
+  announce("the Net runs on the CPU: " + why);
 }
 
 cv::Exception as_opencv_error(const std::exception_ptr& error) {

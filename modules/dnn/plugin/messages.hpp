@@ -19,8 +19,11 @@ class FallbackNotices {
   std::set<std::string> told_;
 };
 
-/// Says why a forward takes long, once in a process.
-void announce_tuning();
+/// Likewise, but once for all Nets.
+void report_unusable_gpu(const std::string& why);
+
+/// Says each text once in a process.
+void announce(const std::string& text);
 
 /// A program that uses OpenCV catches cv::Exception.
 cv::Exception as_opencv_error(const std::exception_ptr& error);

@@ -3,20 +3,29 @@
 #include <opencv2/core/detail/async_promise.hpp>
 #include <set>
 
-#include "modules/dnn/backend_loader.hpp"
 #include "modules/dnn/plugin/originals.hpp"
+#include "modules/dnn/plugin/process.hpp"
 
 namespace dnncuda::dnn {
 
-NetState* NetState::find(const cv::dnn::Net& net) { return static_cast<NetState*>(attachment(net, Attachment::State)); }
+NetState* NetState::find(const cv::dnn::Net& net) {
+  auto* state = static_cast<NetState*>(attachment(net, Attachment::State));
+  if (state != nullptr && state->gpu_ && is_forked_child()) {
+    CV_Error(cv::Error::GpuNotSupported, std::string("the Net belongs to the parent: ") + kForked);
+  }
+  return state;
+}
 
 NetState& NetState::attach(const cv::dnn::Net& net) {
   if (NetState* state = find(net)) return *state;
-  const std::shared_ptr<NetState> state(new NetState, [](const NetState* dying) {
-    if (!libraries_may_be_gone()) delete dying;  // A static Net leaves its memory to the operating system.
-  });
-  dnn::attach(net, Attachment::State, state);
+  const auto state = std::make_shared<NetState>();
+  dnn::attach(net, Attachment::State, abandonable(state));
   return *state;
+}
+
+void NetState::force(int target) {
+  wants_cuda_ = true;
+  if (target == cv::dnn::DNN_TARGET_CUDA_FP16 || !is_cuda_target(target_)) target_ = target;
 }
 
 void NetState::set_backend(cv::dnn::Net& net, int backend) {
@@ -30,8 +39,7 @@ void NetState::set_options(cv::dnn::Net& net, const Options& options) {
   if (options.device >= 0 && options.device != options_.device) {
     std::unique_ptr<GpuNet> moved;
     try {
-      check_private_abi();
-      moved = std::make_unique<GpuNet>(open_backend(options.device), notices_);
+      moved = std::make_unique<GpuNet>(open_gpu(options.device), notices_);
     } catch (const std::exception& error) {
       CV_Error(cv::Error::GpuNotSupported,
                "device " + std::to_string(options.device) + " cannot be used: " + error.what());
@@ -51,10 +59,11 @@ GpuNet* NetState::gpu() {
   if (!wants_cuda_ || !obstacle_.empty()) return nullptr;
   if (gpu_) return gpu_.get();
   try {
-    check_private_abi();
-    gpu_ = std::make_unique<GpuNet>(open_backend(options_.device), notices_);
+    gpu_ = std::make_unique<GpuNet>(open_gpu(options_.device), notices_);
+  } catch (const csl::AllocFailedError&) {
+    throw;  // That may pass.
   } catch (const std::exception& error) {
-    obstacle_ = std::string("there is no usable GPU (") + error.what() + ")";
+    obstacle_ = std::string("there is no usable GPU: ") + error.what();
   }
   return gpu_.get();
 }
@@ -88,7 +97,7 @@ std::optional<Result> NetState::on_gpu(cv::dnn::Net& net, const Forward& forward
       on->hand_back(net);
     }
   } else if (wants_cuda_) {
-    notices_.report("the Net", obstacle_);
+    report_unusable_gpu(obstacle_);
   } else if (!named_a_backend_ && is_cuda_target(target_)) {
     notices_.report("the Net", "it has a CUDA target, but its backend was not set to DNN_BACKEND_CUDA");
   }

@@ -12,12 +12,14 @@ namespace dnncuda::dnn {
 /// What the plugin knows of a Net, and the decision where each call goes. Copies of the Net share it.
 class NetState {
  public:
-  /// Null for a Net that the plugin has had no reason to look at.
+  /// Null for a Net that the plugin has had no reason to look at. Throws for one that was on the GPU before a fork.
   static NetState* find(const cv::dnn::Net& net);
   static NetState& attach(const cv::dnn::Net& net);
 
   void set_backend(cv::dnn::Net& net, int backend);
   void set_target(int target) { target_ = target; }
+  /// As if the program had asked for the CUDA backend and this target. Its own choice of halves stands.
+  void force(int target);
   void set_fusion(bool fusion) { fusion_ = fusion; }
   void set_options(cv::dnn::Net& net, const Options& options);
   const Options& options() const { return options_; }

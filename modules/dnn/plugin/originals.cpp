@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <cstdio>
+#include <cstring>
 #include <string>
 
 #include "modules/dnn/private_abi.hpp"
@@ -41,6 +43,15 @@ Originals find_all() {
   }
   return all;
 }
+
+/// Behind OpenCV in the linker's search the hooks are never called, and nothing else would tell the user.
+const bool kComesFirst = [] {
+  void* first = dlsym(RTLD_DEFAULT, mangled_name("", "3Net20setPreferableBackendEi").c_str());
+  Dl_info found{};
+  if (dladdr(first, &found) == 0 || std::strstr(found.dli_fname, "libopencv_") == nullptr) return true;
+  std::fputs("dnncuda: the plugin has no effect, as it was linked after OpenCV; put it first\n", stderr);
+  return false;
+}();
 
 }  // namespace
 

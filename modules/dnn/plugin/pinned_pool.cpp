@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "modules/dnn/mats.hpp"
+#include "modules/dnn/plugin/process.hpp"
 
 namespace dnncuda::dnn {
 namespace {
@@ -30,7 +31,11 @@ cv::Mat PinnedPool::take(const cv::dnn::MatShape& shape) {
     buffers_.erase(std::remove_if(buffers_.begin(), buffers_.end(), std::mem_fn(&Buffer::is_free)), buffers_.end());
   }
   if (!has_room_for(bytes)) return {shape, CV_32F};
-  buffers_.push_back({backend_.allocate_pinned(bytes), bytes});
+  try {
+    buffers_.push_back({abandonable(backend_.allocate_pinned(bytes)), bytes});
+  } catch (const csl::AllocFailedError&) {
+    return {shape, CV_32F};  // It only transfers more slowly.
+  }
   return mat_owning(shape, buffers_.back().memory);
 }
 

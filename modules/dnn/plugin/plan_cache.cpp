@@ -33,9 +33,27 @@ ReadyPlan* PlanCache::find(const PlanKey& key) {
   return latest();
 }
 
-ReadyPlan& PlanCache::make(const CapturedNet& captured, PlanKey key) {
-  PlannedNet planned = plan_net(captured, inputs_of(key), key.wanted, key.options);
-  ReadyPlan ready{std::move(key), std::move(planned.delivery), std::move(planned.placements), backend_.device_name()};
+ReadyPlan& PlanCache::make(const CapturedNet& captured, const PlanKey& key) {
+  engine::PlanOptions options = key.options;
+  while (true) {
+    try {
+      return add(captured, key, options);
+    } catch (const csl::AllocFailedError&) {
+      if (!plans_.empty()) {
+        plans_.clear();
+      } else if (options.workspace_limit > 0 || options.tuning) {
+        options.workspace_limit = 0;
+        options.tuning = false;
+      } else {
+        throw;
+      }
+    }
+  }
+}
+
+ReadyPlan& PlanCache::add(const CapturedNet& captured, const PlanKey& key, const engine::PlanOptions& options) {
+  PlannedNet planned = plan_net(captured, inputs_of(key), key.wanted, options);
+  ReadyPlan ready{key, std::move(planned.delivery), std::move(planned.placements), backend_.device_name()};
   bool uses_cpu = false;
   for (const Placement& layer : ready.placements) {
     if (layer.where != Placement::Where::Cpu) continue;
@@ -52,7 +70,7 @@ ReadyPlan& PlanCache::make(const CapturedNet& captured, PlanKey key) {
     if (count > 0) bytes += older.executor->private_bytes();
     return ++count >= kMostPlans || bytes > kMostBytesOfOlderPlans;
   });
-  ready.executor = backend_.make_executor(std::move(planned.plan), announce_tuning);
+  ready.executor = backend_.make_executor(std::move(planned.plan), announce);
   renew_stamp(ready);
   return plans_.emplace_front(std::move(ready));
 }

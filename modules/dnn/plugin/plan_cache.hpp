@@ -50,8 +50,9 @@ class PlanCache {
 
   /// Null if there is none.
   ReadyPlan* find(const PlanKey& key);
-  /// Drops the oldest plans, if there are too many.
-  ReadyPlan& make(const CapturedNet& captured, PlanKey key);
+  /// Drops the oldest plans, if there are too many. Out of memory it drops them all, then does without workspace, and
+  /// only then throws.
+  ReadyPlan& make(const CapturedNet& captured, const PlanKey& key);
   /// The one that was found or made last, or null.
   ReadyPlan* latest() { return plans_.empty() ? nullptr : &plans_.front(); }
 
@@ -59,6 +60,8 @@ class PlanCache {
   void clear() { plans_.clear(); }
 
  private:
+  ReadyPlan& add(const CapturedNet& captured, const PlanKey& key, const engine::PlanOptions& options);
+
   engine::Backend& backend_;
   FallbackNotices& notices_;
   std::list<ReadyPlan> plans_;  ///< The most recently used first.

@@ -24,7 +24,7 @@ void Worker::submit(std::function<void()> job) {
   if (!thread_.joinable()) thread_ = std::thread(&Worker::work, this);
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [&] { return jobs_.size() < kMostJobs; });
-  jobs_.push_back(std::move(job));
+  jobs_.emplace_back().work = std::move(job);
   changed_.notify_all();
 }
 
@@ -43,7 +43,7 @@ void Worker::work() {
   while (true) {
     changed_.wait(lock, [&] { return stopping_ || !jobs_.empty(); });
     if (jobs_.empty()) return;
-    std::function<void()> job = std::move(jobs_.front());
+    std::function<void()> job = std::move(jobs_.front().work);
     lock.unlock();
     std::exchange(job, {})();
     lock.lock();

@@ -6,9 +6,12 @@
 #include <mutex>
 #include <thread>
 
+#include "modules/dnn/plugin/process.hpp"
+
 namespace dnncuda::dnn {
 
-/// A thread that runs jobs in order. It starts with the first job, and finishes all before it is destroyed.
+/// A thread that runs jobs in order. It starts with the first job, and finishes all before it is destroyed
+/// or the process exits.
 class Worker {
  public:
   Worker() = default;
@@ -22,11 +25,16 @@ class Worker {
   bool is_idle();
 
  private:
+  struct Job {
+    ExitDelay delay;
+    std::function<void()> work;
+  };
+
   void work();
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::deque<std::function<void()>> jobs_;  ///< The first is running.
+  std::deque<Job> jobs_;  ///< The first is running.
   bool stopping_ = false;
   std::thread thread_;
 };

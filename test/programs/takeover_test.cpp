@@ -39,8 +39,8 @@ TEST_P(Takeover, WithoutAGpuTheCpuRunsAndThatIsSaidOnce) {
   const Outcome outcome = run_with("lib", {no_gpu()});
   EXPECT_EQ(outcome.status, 0);
   EXPECT_THAT(outcome.out, HasSubstr(kCpuResult));
-  EXPECT_THAT(outcome.err, testing::MatchesRegex("dnncuda: the Net runs on the CPU: there is no usable GPU [^\n]*\n"));
-  EXPECT_THAT(outcome.err, HasSubstr("cudaGetDevice")) << "the GPU side did not load";
+  EXPECT_THAT(outcome.err, testing::MatchesRegex("dnncuda: the Net runs on the CPU: there is no usable GPU: [^\n]*\n"));
+  EXPECT_THAT(outcome.err, HasSubstr("NVIDIA driver"));
 }
 
 TEST_P(Takeover, RequiringAGpuThatIsAbsentFails) {
@@ -72,6 +72,13 @@ TEST_P(GpuTakeover, ReachesTheGpu) {
 std::string name_of(const testing::TestParamInfo<bool>& info) { return info.param ? "Preloaded" : "Linked"; }
 INSTANTIATE_TEST_SUITE_P(Plugin, Takeover, testing::Bool(), name_of);
 INSTANTIATE_TEST_SUITE_P(Plugin, GpuTakeover, testing::Bool(), name_of);
+
+using LinkOrder = ProcessTest;
+
+TEST_F(LinkOrder, APluginBehindOpenCvSaysSo) {
+  EXPECT_THAT(run({"LD_PRELOAD=" DNNCUDA_OPENCV_LIBRARY}, "ordinary_program_linked", {"cpu"}).err,
+              HasSubstr("linked after OpenCV"));
+}
 
 using StockOpenCv = ProcessTest;
 

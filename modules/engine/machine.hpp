@@ -1,0 +1,31 @@
+// What the machine has, and why that may not be enough.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+
+#include "dnncuda/csl/device.hpp"
+#include "dnncuda/csl/error.hpp"
+
+namespace dnncuda::engine {
+
+/// The device's number, or for -1 the current one's. Throws, with the cause and its cure, unless we can run on it.
+int usable_device(int device);
+
+/// Of the current device. Nothing is free on one that has no room even for CUDA's context.
+std::size_t free_bytes();
+
+/// Whether a failure on the current device is for lack of memory. The libraries do not always say so.
+bool is_out_of_memory(const csl::Error& error);
+
+/// As a class's first member, it keeps a device current while the other members are destroyed.
+class Farewell {
+ public:
+  /// For the class's destructor.
+  void enter(int device) noexcept;
+
+ private:
+  std::optional<csl::DeviceGuard> guard_;
+};
+
+}  // namespace dnncuda::engine

@@ -1,0 +1,33 @@
+#include "samples/labels.hpp"
+
+#include <fstream>
+#include <iterator>
+
+#include "samples/arguments.hpp"
+
+namespace dnncuda::samples {
+
+std::vector<std::string> read_labels(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  if (!file || std::filesystem::is_directory(path)) throw BadInput("cannot read the labels in " + path);
+  std::string text(std::istreambuf_iterator<char>(file), {});
+  if (text.find('\0') != std::string::npos) throw BadInput(path + " is not UTF-8 text; UTF-16 must be converted");
+  if (text.rfind("\xef\xbb\xbf", 0) == 0) text.erase(0, 3);
+
+  std::vector<std::string> labels;
+  std::istringstream lines(text);
+  for (std::string line; std::getline(lines, line, text.find('\n') == std::string::npos ? '\r' : '\n');) {
+    line.erase(line.find_last_not_of(" \t\r") + 1);
+    labels.push_back(line.erase(0, line.find_first_not_of(" \t")));
+  }
+  while (!labels.empty() && labels.back().empty()) labels.pop_back();
+  if (labels.empty()) throw BadInput("there is no label in " + path);
+  return labels;
+}
+
+void check_label_count(const std::string& path, std::size_t lines, int classes) {
+  if (lines == static_cast<std::size_t>(classes)) return;
+  throw BadInput(cv::format("%s has %zu lines, but the model has %d classes", path.c_str(), lines, classes));
+}
+
+}  // namespace dnncuda::samples
