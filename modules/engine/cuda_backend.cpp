@@ -29,23 +29,20 @@ csl::AllocFailedError out_of_memory(int device, const std::string& need, const c
 
 class CudaBackend : public Backend {
  public:
-  explicit CudaBackend(int device) : device_(device) {
+  explicit CudaBackend(int device) : lane_(lease_lane(device)) {
     csl::check(cudaGetDeviceProperties(&properties_, device), "cudaGetDeviceProperties");
   }
-  ~CudaBackend() override { farewell_.enter(device_); }
-  CudaBackend(const CudaBackend&) = delete;
-  CudaBackend& operator=(const CudaBackend&) = delete;
 
   std::string device_name() const override { return properties_.name; }
 
   std::size_t memory_bytes() const override { return properties_.totalGlobalMem; }
 
-  bool has_tensor_cores() const override { return csl::capabilities_of(device_).tensor_cores; }
+  bool has_tensor_cores() const override { return csl::capabilities_of(lane_->device).tensor_cores; }
 
   Peaks peaks() const override {
     const auto read = [&](cudaDeviceAttr which) {
       int value = 0;
-      csl::check(cudaDeviceGetAttribute(&value, which, device_), "cudaDeviceGetAttribute");
+      csl::check(cudaDeviceGetAttribute(&value, which, lane_->device), "cudaDeviceGetAttribute");
       return value;
     };
     const int architecture = 10 * properties_.major + properties_.minor;
@@ -61,30 +58,29 @@ class CudaBackend : public Backend {
   }
 
   std::unique_ptr<Executor> make_executor(Plan plan, const Announce& announce) override {
-    const csl::DeviceGuard guard(device_);
+    const ContextGuard guard(lane_->recording);
     const std::size_t needed = least_bytes_of(plan);
     try {
-      return make_cuda_executor(std::move(plan), device_, libraries_, history_, announce);
+      return make_cuda_executor(std::move(plan), *lane_, history_, announce);
     } catch (const csl::AllocFailedError& error) {
-      throw out_of_memory(device_, "the Net needs at least " + std::to_string(needed) + " bytes for this input", error);
+      throw out_of_memory(lane_->device, "the Net needs at least " + std::to_string(needed) + " bytes for this input",
+                          error);
     }
   }
 
   std::shared_ptr<void> allocate_pinned(std::size_t bytes) override {
-    const csl::DeviceGuard guard(device_);
+    const ContextGuard guard(lane_->primary);
     const auto buffer = std::make_shared<csl::PinnedBuffer<std::byte>>(bytes);
-    return {buffer->data(), [buffer, device = device_](void* /*memory*/) {
+    return {buffer->data(), [buffer, context = lane_->primary](void* /*memory*/) {
               Farewell farewell;
-              farewell.enter(device);
+              farewell.enter(context);
               *buffer = {};
             }};
   }
 
  private:
-  Farewell farewell_;
-  int device_;
+  std::shared_ptr<Lane> lane_;
   cudaDeviceProp properties_{};
-  layers::Libraries libraries_;
   TuningHistory history_;
 };
 
@@ -93,10 +89,9 @@ class CudaBackend : public Backend {
 
 dnncuda::engine::Backend* dnncuda_open_backend(int device) {
   try {
-    device = dnncuda::engine::usable_device(device);
-    const dnncuda::csl::DeviceGuard guard(device);
-    return new dnncuda::engine::CudaBackend(device);
+    return new dnncuda::engine::CudaBackend(dnncuda::engine::usable_device(device));
   } catch (const dnncuda::csl::AllocFailedError& error) {
-    throw dnncuda::engine::out_of_memory(std::max(device, 0), "CUDA itself needs some 500000000 bytes", error);
+    throw dnncuda::csl::AllocFailedError(
+        std::string("out of GPU memory: too little is free even for CUDA's context (") + error.what() + ")");
   }
 }

@@ -29,12 +29,11 @@ void check_on_device(const void* pointer, int device) {
 
 class CudaExecutor : public Executor {
  public:
-  CudaExecutor(Plan plan, int device, layers::Libraries& libraries, TuningHistory& history, const Announce& announce)
+  CudaExecutor(Plan plan, Lane& lane, TuningHistory& history, const Announce& announce)
       : plan_(std::move(plan)),
-        device_(device),
-        libraries_(libraries),
+        lane_(lane),
         history_(history),
-        stream_(libraries.stream()),
+        stream_(lane.libraries.stream()),
         memory_(plan_, stream_) {
     try {
       build_steps(announce);
@@ -47,16 +46,10 @@ class CudaExecutor : public Executor {
       if (is_out_of_memory(error)) throw csl::AllocFailedError(error.what(), error.raw_status());
       throw;
     }
-    if (Replay::was_disturbed()) {
-      announce(
-          "another thread called cudaDeviceSynchronize while a CUDA graph was being recorded, which fails that call; "
-          "new "
-          "plans run without graphs, and more slowly. Synchronize streams instead, or set DNNCUDA_GRAPHS=0");
-    }
   }
 
   ~CudaExecutor() override {
-    farewell_.enter(device_);
+    farewell_.enter(lane_.primary);
     if (on_other_stream_) static_cast<void>(cudaEventSynchronize(finished_));
   }
   CudaExecutor(const CudaExecutor&) = delete;
@@ -64,7 +57,7 @@ class CudaExecutor : public Executor {
 
   void run(const std::vector<const float*>& inputs, const std::vector<float*>& outputs) override {
     const ProfilerRange range("dnncuda forward");
-    const csl::DeviceGuard guard(device_);
+    const ContextGuard guard(lane_.primary);
     await_other_stream();
     for (std::size_t i = 0; i < plan_.graph.inputs.size(); ++i) {
       if (inputs.at(i) != nullptr) memory_.upload(stream_, plan_.graph.inputs[i], inputs[i]);
@@ -77,7 +70,7 @@ class CudaExecutor : public Executor {
   }
 
   void send_ahead(std::size_t input, const float* all, std::size_t first, std::size_t count) override {
-    const csl::DeviceGuard guard(device_);
+    const ContextGuard guard(lane_.primary);
     await_other_stream();
     sending_ = true;
     csl::copy(stream_, memory_.floats_of(plan_.graph.inputs.at(input)) + static_cast<std::ptrdiff_t>(first),
@@ -87,11 +80,11 @@ class CudaExecutor : public Executor {
   void run_on_device(const std::vector<const float*>& inputs, const std::vector<float*>& outputs,
                      void* handle) override {
     const ProfilerRange range("dnncuda forward");
-    const csl::DeviceGuard guard(device_);
+    const ContextGuard guard(lane_.primary);
     auto* stream = static_cast<cudaStream_t>(handle);
     const Graph& graph = plan_.graph;
-    for (const float* input : inputs) check_on_device(input, device_);
-    for (const float* output : outputs) check_on_device(output, device_);
+    for (const float* input : inputs) check_on_device(input, lane_.device);
+    for (const float* output : outputs) check_on_device(output, lane_.device);
     if (std::exchange(sending_, false)) stream_.synchronize();
     if (on_other_stream_) csl::check(cudaStreamWaitEvent(stream, finished_), "cudaStreamWaitEvent");
 
@@ -116,7 +109,7 @@ class CudaExecutor : public Executor {
   }
 
   std::vector<NodeTime> node_times() override {
-    const csl::DeviceGuard guard(device_);
+    const ContextGuard guard(lane_.primary);
     await_other_stream();
     if (!std::exchange(timed_, true)) measure_shares();
     std::vector<NodeTime> times(plan_.graph.nodes.size());
@@ -148,7 +141,7 @@ class CudaExecutor : public Executor {
   struct Segment {
     std::vector<Step> steps;
     Order order = Order::InLine;
-    std::optional<Replay> graph;
+    std::optional<csl::Graph> graph;
     std::optional<HostStep> then;
     std::vector<double> shares;  ///< Of its time, for each step.
     csl::Event start;
@@ -158,7 +151,7 @@ class CudaExecutor : public Executor {
   struct Binding {
     Loans loans;
     std::vector<Step> steps = {};
-    std::optional<Replay> graph = {};
+    std::optional<csl::Graph> graph = {};
   };
 
   /// Builds the kernels of nodes. What it holds for tuning and uploads goes with it.
@@ -167,7 +160,7 @@ class CudaExecutor : public Executor {
     Builder(CudaExecutor& executor, const PlanOptions& options, const Announce& announce)
         : tuner(executor.stream_, options, executor.history_, announce),
           workshop(
-              executor.libraries_,
+              executor.lane_.libraries,
               [this](const auto& problem, const auto& candidates) { return tuner.choose(node_, problem, candidates); },
               options.tf32),
           executor_(executor) {}
@@ -236,12 +229,12 @@ class CudaExecutor : public Executor {
 
   void record_segment(Segment& segment) {
     if (segment.steps.empty()) return;
-    segment.graph.emplace(stream_, segment.steps, Order::InLine);
+    segment.graph = record(stream_, segment.steps, Order::InLine);
     if (plan_.waits.empty()) return;
     // Branches fill the GPU better, but each fork and join costs more than a launch in line.
-    Replay branching(stream_, segment.steps, Order::SideBySide);
-    const float in_line = segment.graph->microseconds(INFINITY);
-    if (branching.microseconds(in_line) >= in_line) return;
+    csl::Graph branching = record(stream_, segment.steps, Order::SideBySide);
+    const float in_line = microseconds_of(*segment.graph, stream_, INFINITY);
+    if (microseconds_of(branching, stream_, in_line) >= in_line) return;
     segment.graph = std::move(branching);
     segment.order = Order::SideBySide;
   }
@@ -269,6 +262,7 @@ class CudaExecutor : public Executor {
   }
 
   void bind(Binding& binding) {
+    const ContextGuard guard(lane_.recording);
     PlanOptions options = plan_.options;
     options.tuning = false;  // That would write to the caller's memory, out of its stream's order.
     Builder builder(*this, options, {});
@@ -284,21 +278,22 @@ class CudaExecutor : public Executor {
       if (step.kernel.choice != choice) return;  // Its workspace might not fit.
     }
     stream_.synchronize();
-    binding.graph.emplace(stream_, binding.steps, segments_[0].order);
+    binding.graph = record(stream_, binding.steps, segments_[0].order);
   }
 
   /// Each kernel is timed from a graph, as launching a small one takes the CPU longer than it takes the GPU.
   /// A kernel never writes its own inputs, so it may run several times. Layers on the CPU do not run again.
   void measure_shares() {
     constexpr std::size_t kRepeats = 8;
+    const ContextGuard guard(lane_.recording);
     for (Segment& segment : segments_) {
       std::vector<float> times;
       times.reserve(segment.steps.size());
       for (const Step& step : segment.steps) {
-        times.push_back(Replay(stream_, std::vector<Step>(kRepeats, step), Order::InLine).microseconds(0));
+        times.push_back(microseconds_of(record(stream_, std::vector<Step>(kRepeats, step), Order::InLine), stream_, 0));
       }
       // What a graph costs by itself.
-      const float idle = Replay(stream_, {}, Order::InLine).microseconds(INFINITY);
+      const float idle = microseconds_of(record(stream_, {}, Order::InLine), stream_, INFINITY);
       double whole = 0;
       for (const float time : times) whole += segment.shares.emplace_back(std::max(time - idle, 0.01F));
       for (double& share : segment.shares) share /= whole;
@@ -361,8 +356,7 @@ class CudaExecutor : public Executor {
 
   Farewell farewell_;
   Plan plan_;
-  int device_;
-  layers::Libraries& libraries_;
+  Lane& lane_;
   TuningHistory& history_;
   const csl::Stream& stream_;
   PlanMemory memory_;
@@ -377,9 +371,8 @@ class CudaExecutor : public Executor {
 
 }  // namespace
 
-std::unique_ptr<Executor> make_cuda_executor(Plan plan, int device, layers::Libraries& libraries,
-                                             TuningHistory& history, const Announce& announce) {
-  return std::make_unique<CudaExecutor>(std::move(plan), device, libraries, history, announce);
+std::unique_ptr<Executor> make_cuda_executor(Plan plan, Lane& lane, TuningHistory& history, const Announce& announce) {
+  return std::make_unique<CudaExecutor>(std::move(plan), lane, history, announce);
 }
 
 }  // namespace dnncuda::engine

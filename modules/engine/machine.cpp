@@ -7,7 +7,9 @@
 #include <string>
 
 #include "csl/core/status.hpp"
+#include "dnncuda/csl/device.hpp"
 #include "modules/engine/backend.hpp"
+#include "modules/engine/context.hpp"
 
 namespace dnncuda::engine {
 namespace {
@@ -88,6 +90,7 @@ void check_gpu(int device) {
     throw NotSupportedError(gpu + ", is too old; use a GPU of " + capability_text(kOldestGpu) + " (Turing) or later");
   }
   try {
+    const ContextGuard guard(primary_context(device));
     csl::capabilities_of(device);
   } catch (const NotSupportedError& error) {
     throw NotSupportedError("this build has no code for " + gpu + " (" + error.what() +
@@ -123,14 +126,6 @@ bool is_out_of_memory(const csl::Error& error) {
   if (error.kind() == csl::ErrorKind::AllocFailed) return true;
   const std::size_t free = free_bytes();
   return free > 0 && free < kRoomForCode;  // After a fault on the GPU, the query itself fails.
-}
-
-void Farewell::enter(int device) noexcept {
-  try {
-    guard_.emplace(device);
-  } catch (const std::exception&) {
-    return;  // CUDA has shut down, and there is nothing left to release.
-  }
 }
 
 }  // namespace dnncuda::engine

@@ -2,9 +2,7 @@
 #pragma once
 
 #include <cstddef>
-#include <optional>
 
-#include "dnncuda/csl/device.hpp"
 #include "dnncuda/csl/error.hpp"
 
 namespace dnncuda::engine {
@@ -17,15 +15,5 @@ std::size_t free_bytes();
 
 /// Whether a failure on the current device is for lack of memory. The libraries do not always say so.
 bool is_out_of_memory(const csl::Error& error);
-
-/// As a class's first member, it keeps a device current while the other members are destroyed.
-class Farewell {
- public:
-  /// For the class's destructor.
-  void enter(int device) noexcept;
-
- private:
-  std::optional<csl::DeviceGuard> guard_;
-};
 
 }  // namespace dnncuda::engine

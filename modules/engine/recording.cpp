@@ -1,12 +1,8 @@
 #include "modules/engine/recording.hpp"
 
 #include <algorithm>
-#include <atomic>
-#include <cmath>
-#include <cstdlib>
 #include <map>
 #include <set>
-#include <string_view>
 #include <utility>
 
 #include "csl/core/axes.hpp"
@@ -66,40 +62,6 @@ void launch_side_by_side(const csl::Stream& stream, const std::vector<Step>& ste
   set_tail(stream, all);  // A capture must end behind all that it holds.
 }
 
-std::atomic<bool> disturbed{false};
-
-bool graphs_are_wanted() {
-  const char* value = std::getenv("DNNCUDA_GRAPHS");
-  return value == nullptr || std::string_view(value) != "0";
-}
-
-/// Nothing if another thread has broken the capture.
-std::optional<csl::Graph> capture(const csl::Stream& stream, const std::vector<Step>& steps, Order order) {
-  cudaStreamCaptureStatus state = cudaStreamCaptureStatusNone;
-  const auto enqueue = [&] {
-    try {
-      if (order == Order::SideBySide) return launch_side_by_side(stream, steps);
-      for (const Step& step : steps) step.launch(stream);
-    } catch (const csl::Error&) {
-      static_cast<void>(cudaStreamIsCapturing(stream, &state));  // A library's own status does not tell.
-      throw;
-    }
-  };
-  try {
-    return csl::Graph(stream, enqueue);
-  } catch (const csl::Error& error) {
-    if (state != cudaStreamCaptureStatusInvalidated && error.raw_status() != cudaErrorStreamCaptureInvalidated) throw;
-    disturbed = true;
-    return std::nullopt;
-  }
-}
-
-void follow(cudaStream_t later, cudaStream_t earlier) {
-  csl::Event event;
-  event.record(earlier);
-  csl::check(cudaStreamWaitEvent(later, event), "cudaStreamWaitEvent");
-}
-
 }  // namespace
 
 ProfilerRange::ProfilerRange([[maybe_unused]] const char* label) { DNNCUDA_NVTX(nvtxRangePushA(label)); }
@@ -143,36 +105,11 @@ csl::DeviceBuffer<std::byte> share_out_workspace(const std::vector<Step*>& steps
   return workspace;
 }
 
-Replay::Replay(const csl::Stream& stream, const std::vector<Step>& steps, Order order) : stream_(&stream) {
-  if (graphs_are_wanted() && !disturbed) graph_ = capture(stream, steps, order);
-  if (!graph_) steps_ = steps;
-}
-
-void Replay::launch(cudaStream_t on) const {
-  if (graph_) return graph_->launch(on);
-  if (on != *stream_) follow(*stream_, on);
-  for (const Step& step : steps_) step.launch(*stream_);
-  if (on != *stream_) follow(on, *stream_);
-}
-
-float Replay::microseconds(float rival) const {
-  launch(*stream_);
-  float best = INFINITY;
-  for (int round = 0; round < 3 && (round == 0 || best < 1.3F * rival); ++round) {
-    best = std::min(best, microseconds_on(*stream_, [&] { launch(*stream_); }));
-  }
-  return best;
-}
-
-bool Replay::was_disturbed() { return disturbed; }
-
-float microseconds_on(const csl::Stream& stream, const std::function<void()>& work) {
-  csl::Event start;
-  csl::Event stop;
-  start.record(stream);
-  work();
-  stop.record(stream);
-  return stop.milliseconds_since(start) * 1000;
+csl::Graph record(const csl::Stream& stream, const std::vector<Step>& steps, Order order) {
+  return {stream, [&] {
+            if (order == Order::SideBySide) return launch_side_by_side(stream, steps);
+            for (const Step& step : steps) step.launch(stream);
+          }};
 }
 
 }  // namespace dnncuda::engine

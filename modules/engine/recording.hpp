@@ -1,8 +1,6 @@
 // From kernels to CUDA graphs.
 #pragma once
 
-#include <functional>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -37,28 +35,6 @@ csl::DeviceBuffer<std::byte> share_out_workspace(const std::vector<Step*>& steps
 
 enum class Order : std::uint8_t { InLine, SideBySide };
 
-/// Steps that run with one launch, as a CUDA graph.
-///
-/// CUDA forbids cudaDeviceSynchronize while any thread captures a graph, and then fails both. Once that has happened,
-/// or with DNNCUDA_GRAPHS=0, the process captures no more, and a Replay launches its steps one by one.
-class Replay {
- public:
-  /// `stream` is the one that the libraries' handles are bound to, and outlives the Replay.
-  Replay(const csl::Stream& stream, const std::vector<Step>& steps, Order order);
-
-  void launch(cudaStream_t on) const;
-  /// The least time of a few launches. It stops early if that is far behind `rival`.
-  float microseconds(float rival) const;
-
-  static bool was_disturbed();
-
- private:
-  const csl::Stream* stream_;
-  std::optional<csl::Graph> graph_;
-  std::vector<Step> steps_;  ///< If there is no graph.
-};
-
-/// Between two events around the work.
-float microseconds_on(const csl::Stream& stream, const std::function<void()>& work);
+csl::Graph record(const csl::Stream& stream, const std::vector<Step>& steps, Order order);
 
 }  // namespace dnncuda::engine

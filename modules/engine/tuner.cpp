@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "modules/engine/machine.hpp"
-#include "modules/engine/recording.hpp"
 #include "modules/engine/tuning_cache.hpp"
 
 namespace dnncuda::engine {
@@ -34,7 +33,25 @@ TuningCache& cache() {
 /// Threads that time at once disturb each other, and might keep different winners for one problem.
 std::mutex timing;
 
+float time_once(const csl::Stream& stream, const std::function<void()>& work) {
+  csl::Event start;
+  csl::Event stop;
+  start.record(stream);
+  work();
+  stop.record(stream);
+  return stop.milliseconds_since(start) * 1000;
+}
+
 }  // namespace
+
+float microseconds_of(const csl::Graph& graph, const csl::Stream& stream, float rival) {
+  graph.launch(stream);
+  float best = kNever;
+  for (int round = 0; round < 3 && (round == 0 || best < 1.3F * rival); ++round) {
+    best = std::min(best, time_once(stream, [&] { graph.launch(stream); }));
+  }
+  return best;
+}
 
 Tuner::Tuner(const csl::Stream& stream, const PlanOptions& options, TuningHistory& history, Announce announce)
     : stream_(stream),
@@ -135,18 +152,20 @@ float Tuner::time(const Kernel& kernel, float best_so_far) {
     workspace_ = {};
     workspace_ = csl::DeviceBuffer<std::byte>(kernel.workspace_bytes);
   }
-  const Step step{kNone, "tuning", kernel, {workspace_.data(), workspace_.size()}};
-  const auto once = [&] { step.launch(stream_); };
+  const csl::Context context(stream_, {workspace_.data(), workspace_.size()});
+  const auto once = [&] { kernel.launch(context); };
   once();  // Loads its code.
-  const float direct = microseconds_on(stream_, once);
+  const float direct = time_once(stream_, once);
   if (direct > kSlowMicroseconds) {
     // A second look, in case the CPU was held up between the two events.
-    const float again = std::min(direct, microseconds_on(stream_, once));
+    const float again = std::min(direct, time_once(stream_, once));
     if (again > kSlowMicroseconds) return again;
   }
   // From a graph, as it will run: launching a library's kernel takes the CPU longer than a small one takes the GPU.
-  const Replay repeats(stream_, std::vector<Step>(kRepeats, step), Order::InLine);
-  return repeats.microseconds(best_so_far * kRepeats) / kRepeats;
+  const csl::Graph graph(stream_, [&] {
+    for (int i = 0; i < kRepeats; ++i) once();
+  });
+  return microseconds_of(graph, stream_, best_so_far * kRepeats) / kRepeats;
 }
 
 }  // namespace dnncuda::engine

@@ -10,6 +10,9 @@
 
 namespace dnncuda::engine {
 
+/// The least time of a few launches of a graph, in microseconds. It stops early if that is far behind `rival`.
+float microseconds_of(const csl::Graph& graph, const csl::Stream& stream, float rival);
+
 /// Of one Net. One that is given ever new sizes cannot spend seconds on each, and falls back on this.
 struct TuningHistory {
   int timed_plans = 0;

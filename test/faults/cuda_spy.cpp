@@ -15,7 +15,8 @@ std::atomic<long> first_failure{0};
 std::atomic<long> last_failure{-1};
 std::atomic<std::size_t> byte_limit{SIZE_MAX};
 std::atomic<int> engine_failures{0};
-std::atomic<int> calls_on_second_device{0};
+std::atomic<void*> watched_context{nullptr};
+std::atomic<int> calls_in_watched_context{0};
 
 namespace {
 
@@ -32,12 +33,11 @@ Books& books() {
   return only;
 }
 
-thread_local bool has_second_device = false;
-thread_local int device = 0;
-
 template <class Function>
 Function* real(const char* name) {
-  if (device != 0) ++calls_on_second_device;
+  void* current = nullptr;
+  if (watched_context != nullptr) in_driver<int(void**)>("cuCtxGetCurrent")(&current);
+  if (current != nullptr && current == watched_context) ++calls_in_watched_context;
   return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
 }
 
@@ -59,13 +59,9 @@ void break_engines(int count) {
   books().engines_to_break = count;
 }
 
-void move_to_second_device() {
-  has_second_device = true;
-  device = 1;
-}
-
 void reset() {
   last_failure = -1;
+  watched_context = nullptr;
   byte_limit = SIZE_MAX;
   break_engines(0);
 }
@@ -112,18 +108,6 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t graph, cudaStream_t stream) { return
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
   return REAL(cudaMemcpyAsync)(to, from, bytes, kind, stream);
-}
-
-cudaError_t cudaGetDevice(int* current) {
-  if (!has_second_device) return REAL(cudaGetDevice)(current);
-  *current = device;
-  return cudaSuccess;
-}
-
-cudaError_t cudaSetDevice(int wanted) {
-  if (!has_second_device) return REAL(cudaSetDevice)(wanted);
-  device = wanted;
-  return wanted == 1 ? cudaSuccess : REAL(cudaSetDevice)(wanted);
 }
 
 int cudnnBackendExecute(void* handle, void* plan, void* operands) {

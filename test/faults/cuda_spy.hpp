@@ -1,6 +1,8 @@
 // The test program defines some of CUDA's and cuDNN's functions again, and so sees and can fail the plugin's calls.
 #pragma once
 
+#include <dlfcn.h>
+
 #include <atomic>
 #include <cstddef>
 
@@ -20,9 +22,15 @@ extern std::atomic<std::size_t> byte_limit;
 void break_engines(int count);
 extern std::atomic<int> engine_failures;
 
-/// Lets the calling thread be on a device 1, which a machine with one GPU does not have. Nothing may be done there.
-void move_to_second_device();
-extern std::atomic<int> calls_on_second_device;
+/// Counts the calls that are made while this context is current.
+extern std::atomic<void*> watched_context;
+extern std::atomic<int> calls_in_watched_context;
+
+/// One of the driver's functions.
+template <class Function>
+Function* in_driver(const char* name) {
+  return reinterpret_cast<Function*>(dlsym(dlopen("libcuda.so.1", RTLD_LAZY), name));
+}
 
 /// Stops all failures.
 void reset();

@@ -40,6 +40,7 @@ TEST_F(Fork, TheParentGetsNewAndRightResultsAfterwards) {
 
 TEST_F(Fork, AChildThatUsesTheParentsNetIsToldWhyItCannot) {
   std::optional<Net> net = on_gpu(small_net());
+  Net unused = on_gpu(small_net());
   const cv::Mat input = image(0);
   const cv::Mat right = expected(input);
   cv::Mat earlier = run(*net, input);
@@ -50,8 +51,7 @@ TEST_F(Fork, AChildThatUsesTheParentsNetIsToldWhyItCannot) {
     EXPECT_THAT([&] { net->forwardAsync(); }, fails_with("was forked"));
     EXPECT_TRUE(is_near(earlier, right));
     EXPECT_THAT(cv::dnn::getAvailableTargets(cv::dnn::DNN_BACKEND_CUDA), testing::IsEmpty());
-    Net own = on_gpu(small_net());
-    EXPECT_THAT([&] { run(own, input); }, fails_with("would run on the CPU.*was forked"));
+    EXPECT_THAT([&] { run(unused, input); }, fails_with("would run on the CPU.*was forked"));
     earlier.release();
     net.reset();
   };

@@ -42,6 +42,7 @@ void use_cuda_elsewhere() {
   EXPECT_EQ(cudaMemcpy(&word, memory, sizeof(word), cudaMemcpyDeviceToHost), cudaSuccess);
   EXPECT_EQ(word, 0x5a5a5a5aU);
   EXPECT_EQ(cudaStreamSynchronize(nullptr), cudaSuccess);
+  EXPECT_EQ(cudaDeviceSynchronize(), cudaSuccess);
   EXPECT_EQ(cudaFreeHost(pinned), cudaSuccess);
   EXPECT_EQ(cudaFree(memory), cudaSuccess);
 }
@@ -100,26 +101,23 @@ TEST_F(Threads, ADeviceThatDoesNotExistIsNamed) {
   EXPECT_TRUE(works(net, image(0)));
 }
 
-class CudaThreads : public CudaFaultTest {
- protected:
-  /// Makes plans while another thread synchronizes the device, and returns how often that failed.
-  static int failed_synchronizations() {
-    std::atomic<int> failures{0};
-    const Background other([&] {
-      failures += cudaDeviceSynchronize() == cudaSuccess ? 0 : 1;
-      std::this_thread::sleep_for(std::chrono::microseconds(50));
-    });
-    Net net = on_gpu(small_net());
-    for (int side = 8; side < 48; ++side) EXPECT_TRUE(works(net, image(side, side)));
-    return failures;
-  }
-};
+using CudaThreads = CudaFaultTest;
 
+// A context of the program's own stands for another device, which a machine with one GPU does not have.
 TEST_F(CudaThreads, ANetKeepsItsDeviceAndLeavesTheThreadsAlone) {
-  on_another_thread([] {
+  const auto current = [] {
+    void* context = nullptr;
+    spy::in_driver<int(void**)>("cuCtxGetCurrent")(&context);
+    return context;
+  };
+  on_another_thread([&] {
     std::optional<Net> net = on_gpu(small_net());
+    set_options(*net, {0});
     cv::Mat kept = run(*net, image(0));
-    spy::move_to_second_device();
+    EXPECT_EQ(current(), nullptr);
+    void* own = nullptr;
+    ASSERT_EQ(spy::in_driver<int(void**, unsigned, int)>("cuCtxCreate_v2")(&own, 0, 0), 0);
+    spy::watched_context = own;
     for (const int side : {8, 9, 9}) EXPECT_TRUE(works(*net, image(side, side)));
     std::vector<double> times;
     net->getPerfProfile(times);
@@ -129,34 +127,31 @@ TEST_F(CudaThreads, ANetKeepsItsDeviceAndLeavesTheThreadsAlone) {
     kept.release();
 
     net = on_gpu(small_net());
-    set_options(*net, {0});
     EXPECT_TRUE(works(*net, image(1)));
     net.reset();
-    int current = 0;
-    cudaGetDevice(&current);
-    EXPECT_EQ(current, 1);
-    EXPECT_EQ(spy::calls_on_second_device, 0);
+    EXPECT_EQ(current(), own);
+    EXPECT_EQ(spy::calls_in_watched_context, 0);
     cudaFree(nullptr);
-    EXPECT_EQ(spy::calls_on_second_device, 1) << "the spy sees nothing";
+    EXPECT_EQ(spy::calls_in_watched_context, 1) << "the spy sees nothing";
+    spy::in_driver<int(void*)>("cuCtxDestroy_v2")(own);
   });
 }
 
-TEST_F(CudaThreads, WithoutGraphsSynchronizingTheDeviceNeverFails) {
-  setenv("DNNCUDA_GRAPHS", "0", 1);
-  EXPECT_EQ(failed_synchronizations(), 0);
-  unsetenv("DNNCUDA_GRAPHS");
+TEST_F(CudaThreads, AnotherMaySynchronizeTheDeviceWhilePlansAreMade) {
+  const Background other([] {
+    EXPECT_EQ(cudaDeviceSynchronize(), cudaSuccess);
+    std::this_thread::sleep_for(std::chrono::microseconds(50));
+  });
+  Net net = on_gpu(small_net());
+  for (int side = 8; side < 48; ++side) EXPECT_TRUE(works(net, image(side, side)));
 }
 
-// In a process of its own, which afterwards records no graphs.
-TEST_F(CudaThreads, SynchronizingTheDeviceSpoilsNoResultAndSoonStopsFailing) {
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
-  const auto child = [] {
-    const int first = failed_synchronizations();
-    const int later = failed_synchronizations();
-    std::cerr << first << " failures, then " << later << '\n';
-    std::exit(HasFailure() || later > 0 ? 1 : 0);
-  };
-  EXPECT_EXIT(child(), testing::ExitedWithCode(0), "^(.*\n)?0 failures|set DNNCUDA_GRAPHS=0");
+TEST_F(CudaThreads, TheDeviceMayBeResetBetweenNets) {
+  for (int turn = 0; turn < 2; ++turn) {
+    ASSERT_EQ(cudaDeviceReset(), cudaSuccess);
+    Net net = on_gpu(small_net());
+    EXPECT_TRUE(works(net, image(turn)));
+  }
 }
 
 }  // namespace

@@ -40,6 +40,11 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* /*attributes*/, const void
   return cudaErrorNoKernelImageForDevice;
 }
 
+// It stands in for libcuda.so.1 as well.
+int cuDeviceGet() { return 0; }
+int cuDevicePrimaryCtxRetain() { return 0; }
+int cuCtxPushCurrent_v2() { return 0; }
+
 }  // extern "C"
 
 namespace cv {

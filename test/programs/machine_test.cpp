@@ -16,7 +16,6 @@ class Machine : public ProcessTest {
   void SetUp() override {
     ProcessTest::SetUp();
     fs::create_directory(folder() / "lib");
-    // Only its presence counts.
     fs::copy_file(fake(), folder() / "lib/libcuda.so.1");
   }
 
