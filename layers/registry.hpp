@@ -30,7 +30,9 @@ class Registry {
 
  private:
   static auto& table() {
-    static std::map<std::type_index, std::function<Result(const Op&, Arguments...)>> functions;
+    static auto& functions =
+        *new std::map<std::type_index,
+                      std::function<Result(const Op&, Arguments...)>>;  // Never destroyed, so usable at exit.
     return functions;
   }
 };

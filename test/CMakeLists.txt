@@ -122,13 +122,5 @@ target_compile_definitions(program_test PRIVATE DNNCUDA_PHOTOS="${DNNCUDA_PHOTOS
   DNNCUDA_OPENCV_LIBRARY="$<TARGET_FILE:opencv_dnn>")
 target_include_directories(program_test SYSTEM PRIVATE ${NLOHMANN_JSON_INCLUDE_DIR})
 
-if(NOT DNNCUDA_CORE_BUILD)
-  add_test(NAME Package.AUsersProjectIsTakenOver
-    COMMAND ${CMAKE_CTEST_COMMAND} --build-and-test ${CMAKE_CURRENT_SOURCE_DIR}/package ${CMAKE_CURRENT_BINARY_DIR}/package
-            --build-generator ${CMAKE_GENERATOR} --build-options -Ddnncuda_DIR=${PROJECT_BINARY_DIR}
-            --test-command ${CMAKE_COMMAND} -E env --modify LD_LIBRARY_PATH=path_list_prepend:${reference_dir} ./app)
-  set_tests_properties(Package.AUsersProjectIsTakenOver PROPERTIES PASS_REGULAR_EXPRESSION "score 0.333252")
-endif()
-
 add_executable(net_bench perf/net_bench.cpp)
 target_link_libraries(net_bench PRIVATE dnncuda_judge CUDA::cudart)

@@ -81,17 +81,23 @@ find_or_install_cuda() {
   cuda_options+=(-DCUDNN_ROOT="$cache/cudnn-cu$major/nvidia/cudnn")
 }
 
-# install_conda_opencv VERSION: into $cache/opencv-VERSION.
-install_conda_opencv() {
-  local folder=$cache/opencv-$1 conda flavour=
+# conda_environment NAME PACKAGE...: from conda-forge, into $cache/NAME.
+conda_environment() {
+  local folder=$cache/$1 conda
   [[ -f $folder/complete ]] && return
   conda=$(command -v micromamba mamba conda | head -n 1) || true
-  [[ $conda ]] || fail "OpenCV $1 comes from conda-forge, which needs micromamba, mamba or conda on the PATH"
-  say "installing OpenCV $1 into $folder"
+  [[ $conda ]] || fail "$1 comes from conda-forge, which needs micromamba, mamba or conda on the PATH"
+  say "installing $1 into $folder"
   rm -rf "$folder"
-  [[ $1 == 4.* ]] && flavour='=headless*' # Much smaller, but OpenCV 5 has no such build.
-  "$conda" create -y -q -p "$folder" --override-channels -c conda-forge "libopencv=$1.*$flavour" >&2
+  "$conda" create -y -q -p "$folder" --override-channels -c conda-forge "${@:2}" >&2
   touch "$folder/complete"
+}
+
+# install_conda_opencv VERSION: into $cache/opencv-VERSION.
+install_conda_opencv() {
+  local flavour=
+  [[ $1 == 4.* ]] && flavour='=headless*' # Much smaller, but OpenCV 5 has no such build.
+  conda_environment "opencv-$1" "libopencv=$1.*$flavour"
 }
 
 fetch_classifier() {

@@ -1,3 +1,5 @@
+#include <dlfcn.h>
+
 #include <algorithm>
 
 #include "csl/core/status.hpp"
@@ -25,6 +27,12 @@ csl::AllocFailedError out_of_memory(int device, const std::string& need, const c
   return csl::AllocFailedError("out of GPU memory: " + need + ", and " + std::to_string(free_bytes()) +
                                    " bytes are free on device " + std::to_string(device) + " (" + cause.what() + ")",
                                cause.raw_status());
+}
+
+/// cuDNN unloads NVRTC with its last engine. Each new load takes 15 ms, and leaks 71 KB.
+void keep_nvrtc_loaded() {
+  const std::string name = "libnvrtc.so." + std::to_string(CUDART_VERSION / 1000);
+  if (void* library = dlopen(name.c_str(), RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE)) dlclose(library);
 }
 
 class CudaBackend : public Backend {
@@ -61,7 +69,9 @@ class CudaBackend : public Backend {
     const ContextGuard guard(lane_->recording);
     const std::size_t needed = least_bytes_of(plan);
     try {
-      return make_cuda_executor(std::move(plan), *lane_, history_, announce);
+      std::unique_ptr<Executor> executor = make_cuda_executor(std::move(plan), *lane_, history_, announce);
+      keep_nvrtc_loaded();
+      return executor;
     } catch (const csl::AllocFailedError& error) {
       throw out_of_memory(lane_->device, "the Net needs at least " + std::to_string(needed) + " bytes for this input",
                           error);

@@ -45,6 +45,9 @@ TEST_F(Fork, AChildThatUsesTheParentsNetIsToldWhyItCannot) {
   const cv::Mat right = expected(input);
   cv::Mat earlier = run(*net, input);
   const cv::AsyncArray in_flight = net->forwardAsync();
+#ifdef __SANITIZE_ADDRESS__
+  net->forward();  // Waits for it: a child inherits the locks that other threads hold in ASan's allocator.
+#endif
   const auto child = [&] {
     EXPECT_THAT([&] { net->setInput(input); }, fails_with("was forked"));
     EXPECT_THAT([&] { net->forward(); }, fails_with("was forked"));

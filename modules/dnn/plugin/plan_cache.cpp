@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "modules/dnn/mats.hpp"
+#include "modules/dnn/plugin/process.hpp"
 
 namespace dnncuda::dnn {
 namespace {
@@ -71,6 +72,7 @@ ReadyPlan& PlanCache::add(const CapturedNet& captured, const PlanKey& key, const
     return ++count >= kMostPlans || bytes > kMostBytesOfOlderPlans;
   });
   ready.executor = backend_.make_executor(std::move(planned.plan), announce);
+  precede_exit_handlers();
   renew_stamp(ready);
   return plans_.emplace_front(std::move(ready));
 }

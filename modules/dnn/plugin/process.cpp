@@ -33,8 +33,7 @@ void begin_exit() {
   while (delays > 0 && !forked) std::this_thread::sleep_for(std::chrono::milliseconds(1));
 }
 
-/// exit() destroys its thread's own objects before all else. A handler of atexit would run after the destructors of
-/// the parts of cuDNN that are loaded later.
+/// exit() destroys its thread's own objects before all else.
 const bool kWatchesMainThread = [] {
   struct Watch {
     ~Watch() { begin_exit(); }
@@ -52,9 +51,15 @@ std::unique_ptr<engine::Backend> open_gpu(int device) {
   std::unique_ptr<engine::Backend> backend = open_backend(device);
   if (!opened.exchange(true)) {
     pthread_atfork(nullptr, nullptr, [] { forked = true; });
-    std::atexit(begin_exit);  // For an exit on another thread. Registered after CUDA's own, so it runs before them.
+    precede_exit_handlers();
   }
   return backend;
+}
+
+void precede_exit_handlers() {
+  constexpr int kMostCalls = 100;  // Each takes memory for good, and by then all libraries are loaded.
+  static std::atomic<int> calls{0};
+  if (calls < kMostCalls && ++calls <= kMostCalls) std::atexit(begin_exit);
 }
 
 bool is_forked_child() { return forked; }

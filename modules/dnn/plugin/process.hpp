@@ -10,6 +10,10 @@ namespace dnncuda::dnn {
 /// Checks OpenCV and opens a backend, and from then on watches for both events. Throws, with the cause and its cure.
 std::unique_ptr<engine::Backend> open_gpu(int device = -1);
 
+/// For an exit on another thread than the main one. Handlers run last to first, so call it whenever a library may have
+/// registered some, as cuDNN does when it loads a part of itself.
+void precede_exit_handlers();
+
 /// Whether this process was forked from one that had opened a GPU.
 bool is_forked_child();
 constexpr const char* kForked =

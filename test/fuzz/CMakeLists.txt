@@ -1,0 +1,27 @@
+# Fuzzers for all that the project parses itself. A project of its own, since libFuzzer needs clang.
+cmake_minimum_required(VERSION 3.25)
+project(dnncuda_fuzzers CXX)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(root ${CMAKE_CURRENT_SOURCE_DIR}/../..)
+set(FUZZ_SECONDS 15 CACHE STRING "For each fuzzer")
+find_package(OpenCV REQUIRED COMPONENTS core dnn)
+enable_testing()
+
+function(add_fuzzer name)
+  list(TRANSFORM ARGN PREPEND ${root}/)
+  add_executable(${name} ${name}.cpp ${ARGN})
+  target_include_directories(${name} PRIVATE ${root})
+  target_compile_options(${name} PRIVATE -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+  target_link_options(${name} PRIVATE -fsanitize=fuzzer,address,undefined)
+  target_link_libraries(${name} PRIVATE opencv_core)
+  add_test(NAME ${name} COMMAND ${name} -max_total_time=${FUZZ_SECONDS} -timeout=20 -close_fd_mask=2
+                                -dict=${CMAKE_CURRENT_SOURCE_DIR}/words.txt)
+endfunction()
+
+add_fuzzer(fuzz_labels samples/labels.cpp)
+add_fuzzer(fuzz_model_shapes samples/model_shapes.cpp)
+add_fuzzer(fuzz_options
+  samples/check/options.cpp samples/classify/options.cpp samples/detect/options.cpp samples/model_shapes.cpp)
+add_fuzzer(fuzz_tuning_cache modules/engine/tuning_cache.cpp)

@@ -1,0 +1,48 @@
+// The bytes are a command line, with a zero after each word.
+#include <getopt.h>
+
+#include <cmath>
+#include <cstring>
+#include <optional>
+
+#include "samples/arguments.hpp"
+#include "samples/check/options.hpp"
+#include "samples/classify/options.hpp"
+#include "samples/detect/options.hpp"
+#include "test/fuzz/fuzzing.hpp"
+
+namespace {
+
+/// Nothing if it is refused in the proper way.
+template <class Options>
+std::optional<Options> parse(Options (*parser)(int, char**), const std::string& start, const std::string& bytes) {
+  std::string line = start + bytes;
+  std::vector<char*> words;
+  for (std::size_t at = 0; at < line.size(); at += std::strlen(&line[at]) + 1) words.push_back(&line[at]);
+  const auto count = static_cast<int>(words.size());
+  words.push_back(nullptr);
+  optind = 0;
+  try {
+    return parser(count, words.data());
+  } catch (const dnncuda::samples::BadInput&) {
+    return std::nullopt;
+  } catch (const std::filesystem::filesystem_error&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+void dnncuda::test::fuzz(const std::string& bytes) {
+  using namespace std::string_literals;
+  static const std::ofstream kModel("m.onnx");
+  if (const auto options = parse(check::parse_options, "check\0model\0"s, bytes)) {
+    for (const std::vector<int>& shape : options->shapes) require(!shape.empty());
+  }
+  if (const auto options = parse(classify::parse_options, "classify\0--model=m\0photo\0"s, bytes)) {
+    require(options->batch >= 1 && !options->size.empty() && std::isfinite(options->mean[0]));
+  }
+  if (const auto options = parse(detect::parse_options, "detect\0--model=m.onnx\0--size=8\0photo\0"s, bytes)) {
+    require(options->least_score >= 0 && options->least_score <= 1);
+  }
+}

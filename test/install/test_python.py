@@ -1,0 +1,63 @@
+"""pip install of the checkout, for Debian's cv2 and conda-forge's."""
+
+from pathlib import Path
+
+import pytest
+from tools import BUILD, CACHE, ROOT, expect_a_cat, refusal, run
+
+SCRIPT = Path(__file__).parent / "classify.py"
+PYTHONS = {"Debian": Path("/usr/bin/python3"), "conda-forge": CACHE / "python-opencv-4.13/bin/python"}
+
+
+@pytest.fixture(scope="module")
+def environments(tmp_path_factory):
+    folders = {name: tmp_path_factory.mktemp("python") / "où ça" for name in PYTHONS}
+    for name, folder in folders.items():
+        run(PYTHONS[name], "-m", "venv", "--system-site-packages", folder)
+        run(folder / "bin/python", "-m", "pip", "install", ROOT)
+    return folders
+
+
+def package_in(environment):
+    return next(environment.glob("lib/python3*/site-packages/dnncuda"))
+
+
+@pytest.mark.parametrize("name", PYTHONS)
+def test_one_import_is_enough(environments, name):
+    program = "import dnncuda\n" + SCRIPT.read_text()
+    expect_a_cat(environments[name] / "bin/python", "-c", program, libraries=package_in(environments[name]) / "lib")
+
+
+@pytest.mark.parametrize("name", PYTHONS)
+def test_dnncuda_run_takes_a_script(environments, name):
+    programs = environments[name] / "bin"
+    expect_a_cat(programs / "dnncuda-run", SCRIPT, libraries=package_in(environments[name]) / "lib")
+    run(programs / "dnncuda-run", programs / "python", "-c", "import cv2, dnncuda")
+    assert "--doctor" in run(programs / "dnncuda-check", "--help")
+
+
+@pytest.mark.parametrize("name", PYTHONS)
+def test_the_wrong_order_is_named(environments, name):
+    assert "the program's first import" in refusal(environments[name] / "bin/python", "-c", "import cv2, dnncuda")
+
+
+def test_another_opencv_is_caught(environments, folder):
+    (folder / "dnncuda").symlink_to(package_in(environments["Debian"]))
+    message = refusal(PYTHONS["conda-forge"], "-c", "import dnncuda, cv2", PYTHONPATH=folder)
+    assert "libopencv_dnn.so.4.13" in message
+    assert "pip install --force-reinstall" in message
+    assert "uses OpenCV 4.13" in refusal(BUILD / "bin/dnncuda-run", PYTHONS["conda-forge"], SCRIPT)
+
+
+def test_pypis_wheel_is_named(environments, folder):
+    programs = environments["Debian"] / "bin"
+    run(programs / "python", "-m", "pip", "install", "--target", folder, "opencv-python-headless<5")
+    for command in [[programs / "python", "-c", "import dnncuda"], [programs / "dnncuda-run", SCRIPT]]:
+        message = refusal(*command, PYTHONPATH=folder)
+        assert "PyPI's wheels" in message
+        assert "conda-forge's py-opencv" in message
+
+
+def test_a_missing_cv2_is_named(environments):
+    packages = package_in(environments["Debian"]).parent
+    assert "needs cv2" in refusal(PYTHONS["Debian"], "-S", "-c", "import dnncuda", PYTHONPATH=packages)
