@@ -35,13 +35,18 @@ struct Scratch {
   std::size_t offset;
 };
 
-/// The convolution as cuDNN is to see it. If `staged` is set, `stage` first writes the input there.
+/// The convolution as cuDNN is to see it. If `staged` is set, stage() first writes the input there.
 struct Lowered {
   AnyTensor x;
   Weights filters;
   Window window;
   std::optional<Scratch> staged = {};
-  std::function<void(const csl::Context&, const AnyTensor& to)> stage = {};
+  std::optional<csl::nn::Unpacked> unpacked = {};
+
+  void stage(const csl::Context& context, const AnyTensor& to) const {
+    unpacked ? csl::nn::space_to_depth(context, unpacked->block, unpacked->pad, to, x)
+             : csl::nn::affine(context, to, x);
+  }
 };
 
 /// Moves each stride's worth of pixels, and the padding, into the channels of input and filters alike.
@@ -63,9 +68,7 @@ Lowered repacked(const Lowered& plain, const AnyTensor& y, Libraries& libraries)
   csl::nn::space_to_depth(libraries.stream(), block, {0, 0}, filters.tensor, plain.filters.tensor);
   libraries.stream().synchronize();  // The plain filters are about to be freed.
   return {plain.x, filters, moved, Scratch(y.type, input_shape, 0),
-          [x = plain.x, block, pad = window.pad_begin](const csl::Context& context, const AnyTensor& to) {
-            csl::nn::space_to_depth(context, block, pad, to, x);
-          }};
+          csl::nn::Unpacked{block, window.pad_begin, plain.x}};
 }
 
 enum class Route : std::uint8_t {
@@ -78,9 +81,6 @@ void offer_cudnn(std::vector<Candidate>& candidates, Lowered lowered, const Fini
                  Libraries& libraries) {
   if (route == Route::Detached && !lowered.staged && !is_dense(lowered.x)) {
     lowered.staged = Scratch(lowered.x.type, lowered.x.shape(), 0);
-    lowered.stage = [x = lowered.x](const csl::Context& context, const AnyTensor& to) {
-      csl::nn::affine(context, to, x);
-    };
   }
   std::size_t reserved = lowered.staged ? lowered.staged->end() : 0;
   std::optional<Scratch> product;
@@ -127,13 +127,8 @@ void offer_cudnn(std::vector<Candidate>& candidates, Lowered lowered, const Fini
 
 void offer_own(std::vector<Candidate>& candidates, const Lowered& lowered, const Finish& finish) {
   if (!lowered.staged) return offer_tiled(candidates, lowered.x, lowered.filters, lowered.window, finish);
-  const auto stage = [scratch = *lowered.staged, fill = lowered.stage](const csl::Context& context) {
-    AnyTensor x = scratch.in(context);
-    fill(context, x);
-    return x;
-  };
   offer_tiled(candidates, {nullptr, lowered.staged->type, lowered.staged->descriptor}, lowered.filters, lowered.window,
-              finish, stage, lowered.staged->end());
+              finish, lowered.unpacked);
 }
 
 void offer_depthwise(std::vector<Candidate>& candidates, const Convolution& op, const AnyTensor& x,

@@ -1,6 +1,6 @@
 #include "layers/product.hpp"
 
-#include "csl/nn/tiled.hpp"
+#include "csl/nn/windows.hpp"
 
 namespace dnncuda::layers {
 
@@ -79,7 +79,7 @@ std::vector<Candidate> matmul_candidates(const AnyTensor& x, const Weights& weig
 
 void offer_tiled(std::vector<Candidate>& candidates, const AnyTensor& x, const Weights& filters,
                  const csl::nn::Window& window, const Finish& finish,
-                 const std::function<AnyTensor(const csl::Context&)>& stage, std::size_t staged_bytes) {
+                 const std::optional<csl::nn::Unpacked>& unpacked) {
   const auto as_image = [](const AnyTensor& tensor) {
     if (tensor.descriptor.rank() == 4) return tensor;
     return AnyTensor{tensor.data, tensor.type,
@@ -94,14 +94,27 @@ void offer_tiled(std::vector<Candidate>& candidates, const AnyTensor& x, const W
       finish.activation,
       filters.pointer(),
       finish.bias ? finish.bias->floats() : DevicePtr<const float>()};
-  for (const int tiling : csl::nn::tilings_for(convolution, csl::capabilities_of(csl::current_device()))) {
-    const auto launch = [convolution, tiling, stage, filters, finish](const csl::Context& context) {
+  const auto offer = [&](const std::string& name, const Kernel& kernel) {
+    candidates.push_back({name, [kernel] { return std::optional(kernel); }});
+  };
+  const csl::Capabilities gpu = csl::capabilities_of(csl::current_device());
+  for (const int tiling : csl::nn::tilings_for(convolution, gpu)) {
+    const auto launch = [convolution, tiling, unpacked, filters, finish](const csl::Context& context) {
       csl::nn::TiledConvolution staged = convolution;
-      if (stage) staged.x = stage(context);
+      if (unpacked) {
+        staged.x.data = context.workspace.data.get();
+        csl::nn::space_to_depth(context, unpacked->block, unpacked->pad, staged.x, unpacked->x);
+      }
       csl::nn::convolve(context, staged, tiling);
     };
-    const Kernel kernel{launch, staged_bytes};
-    candidates.push_back({"tiles " + csl::nn::tiling_name(tiling), [kernel] { return std::optional(kernel); }});
+    const std::size_t staged_bytes = unpacked ? x.descriptor.size() * csl::size_of(x.type) : 0;
+    offer("tiles " + csl::nn::tiling_name(tiling), {launch, staged_bytes});
+  }
+  for (const csl::nn::Halo halo : csl::nn::halos_for(convolution, unpacked, gpu)) {
+    offer("halo " + csl::to_string(Dims{halo.filters, halo.warps, halo.rows}),
+          {[convolution, halo, unpacked, filters, finish](const csl::Context& context) {
+            csl::nn::convolve(context, convolution, unpacked, halo);
+          }});
   }
 }
 

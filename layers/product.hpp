@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "csl/nn/tiled.hpp"
 #include "layers/kernel.hpp"
 
 namespace dnncuda::layers {
@@ -47,11 +48,11 @@ struct Finish {
 std::vector<Candidate> matmul_candidates(const AnyTensor& x, const Weights& weights, const csl::nn::Matrix& stored,
                                          const Finish& finish, Libraries& libraries);
 
-/// The ways to convolve through our own kernel. `filters` are channels-last. `stage`, if set, first writes the input
-/// into the workspace, of which it takes `staged_bytes`, and returns that; x then only describes it.
+/// The ways to convolve through our own kernels. `filters` are channels-last. With `unpacked`, x only describes the
+/// input, which a kernel first writes to the start of the workspace unless it can do without.
 void offer_tiled(std::vector<Candidate>& candidates, const AnyTensor& x, const Weights& filters,
                  const csl::nn::Window& window, const Finish& finish,
-                 const std::function<AnyTensor(const csl::Context&)>& stage = {}, std::size_t staged_bytes = 0);
+                 const std::optional<csl::nn::Unpacked>& unpacked = {});
 
 /// A tensor with Strides::Pixels as a matrix with a row for each pixel.
 csl::nn::Matrix as_matrix(const AnyTensor& tensor);

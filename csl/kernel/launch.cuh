@@ -17,17 +17,33 @@ __device__ __forceinline__ void await_previous_kernel() {
 }
 
 template <class Params>
+void allow_shared_memory(const Geometry& geometry, void (*kernel)(Params)) {
+  if (geometry.shared_bytes + kStaticSharedBytes > 48 << 10) {
+    // Always the device's own maximum: the limit belongs to the kernel, and other threads may be launching it.
+    const int most = capabilities_of(current_device()).shared_bytes_per_block - kStaticSharedBytes;
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most), "cudaFuncSetAttribute");
+  }
+}
+
+/// How many such blocks the whole GPU runs at once.
+template <class Params>
+std::int64_t resident_blocks(const Context& context, const Geometry& geometry, void (*kernel)(Params)) {
+  allow_shared_memory(geometry, kernel);
+  int each = 0;
+  check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, kernel, geometry.threads_x * geometry.threads_y,
+                                                      geometry.shared_bytes),
+        "cudaOccupancyMaxActiveBlocksPerMultiprocessor");
+  return std::int64_t{each} * capabilities_for(context).multiprocessors;
+}
+
+template <class Params>
 void launch(const Context& context, const Geometry& geometry, void (*kernel)(Params), const Params& params) {
   const Capabilities gpu = capabilities_for(context);
   if (!geometry.fits(gpu)) {
     throw NotSupportedError("a launch of " + std::to_string(geometry.blocks) + " blocks with " +
                             std::to_string(geometry.shared_bytes) + " bytes of shared memory exceeds the GPU's limits");
   }
-  if (geometry.shared_bytes + kStaticSharedBytes > 48 << 10) {
-    // Always the device's own maximum: the limit belongs to the kernel, and other threads may be launching it.
-    const int most = capabilities_of(current_device()).shared_bytes_per_block - kStaticSharedBytes;
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most), "cudaFuncSetAttribute");
-  }
+  allow_shared_memory(geometry, kernel);
   if (geometry.cluster > 8) {
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1), "cudaFuncSetAttribute");
   }

@@ -31,6 +31,9 @@ void select(const Context& context, const AnyTensor& y, const AnyTensor& conditi
 
 void unary(const Context& context, Function function, const AnyTensor& y, const AnyTensor& x);
 
+/// Elements `first` to `first + count`, where `first` is a multiple of 16. The bytes may lie in pinned host memory.
+void convert(const Context& context, DevicePtr<float> y, const Bytes& x, std::int64_t first, std::int64_t count);
+
 void fill(const Context& context, const AnyTensor& y, float value);
 
 }  // namespace dnncuda::csl::nn

@@ -183,4 +183,13 @@ enum class PoolingKind : std::uint8_t {
   AveragePadded,  ///< Over the elements inside the input and its padding.
 };
 
+/// Dense bytes that stand for the floats byte * scale + shift of its channel.
+struct Bytes {
+  const std::uint8_t* data;  ///< Aligned to 16 bytes.
+  std::int64_t plane;        ///< So many in a row have one channel.
+  int channels;
+  float scale;
+  std::array<float, 4> shifts;
+};
+
 }  // namespace dnncuda::csl::nn

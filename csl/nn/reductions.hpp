@@ -18,6 +18,11 @@ void reduce(const Context& context, Reduction reduction, const AnyTensor& y, con
 void standardize_rows(const Context& context, Standardization how, const AnyTensor& y, const AnyTensor& x,
                       DevicePtr<const float> scale, DevicePtr<const float> shift);
 
+/// Whether the rows along the axis are a few whole vectors in both, and not evenly spaced: as where a detector has
+/// a distribution for each side of a box. CSL's softmax has no fast kernel for those.
+bool has_short_rows(const AnyTensor& y, const AnyTensor& x, int axis);
+void softmax_of_short_rows(const Context& context, const AnyTensor& y, const AnyTensor& x, int axis);
+
 /// The largest, or smallest, elements along an axis in order. Of equal ones the first comes first.
 struct Ranking {
   int axis;

@@ -29,6 +29,27 @@ std::vector<int> tilings_for(const TiledConvolution& convolution, const Capabili
 std::string tiling_name(int tiling);
 void convolve(const Context& context, const TiledConvolution& convolution, int tiling);
 
+/// The other kernel, for few filters over large images. A block has so many filters and warps, and a warp so many
+/// rows of 16 pixels.
+struct Halo {
+  int filters;
+  int warps;
+  int rows;
+};
+
+/// The arguments of the space_to_depth() that would give a convolution's x, which then only describes its result.
+struct Unpacked {
+  Pair block;
+  Pair pad;
+  AnyTensor x;
+};
+
+/// Those that are worth trying.
+std::vector<Halo> halos_for(const TiledConvolution& convolution, const std::optional<Unpacked>& unpacked,
+                            const Capabilities& gpu);
+void convolve(const Context& context, const TiledConvolution& convolution, const std::optional<Unpacked>& unpacked,
+              Halo halo);
+
 /// y = softmax(scale q kᵀ) v, without storing the scores. All are batch x heads x positions x depth and of one type,
 /// with aligned rows. The depth is 32 or 64.
 void attend(const Context& context, Math math, float scale, const AnyTensor& y, const AnyTensor& q, const AnyTensor& k,

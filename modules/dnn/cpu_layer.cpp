@@ -18,6 +18,18 @@ std::string describe(const std::vector<TensorInfo>& tensors) {
   return text;
 }
 
+/// Given an input of another rank, these layers read beyond their strides, and may divide by zero.
+void check_window(const cv::dnn::Layer& layer, std::size_t rank) {
+  std::size_t wanted = rank;
+  if (const auto* convolution = dynamic_cast<const cv::dnn::BaseConvolutionLayer*>(&layer)) {
+    const std::size_t own = convolution->kernel_size.size() + 2;
+    if (rank > own || layer.blobs.empty() || static_cast<std::size_t>(layer.blobs[0].dims) == own) wanted = own;
+  } else if (const auto* pooling = dynamic_cast<const cv::dnn::PoolingLayer*>(&layer)) {
+    if (!pooling->globalPooling && !pooling->padMode.empty()) wanted = std::min(rank, pooling->kernel_size.size() + 2);
+  }
+  if (wanted != rank) CV_Error(cv::Error::StsBadSize, "its window is for an input of rank " + std::to_string(wanted));
+}
+
 #if DNNCUDA_OPENCV >= 500
 
 constexpr int kBlockChannels = 8;
@@ -111,6 +123,7 @@ CpuLayer::CpuLayer(const CapturedLayer& layer, std::vector<TensorInfo> inputs)
       if (own_->dynamicOutputShapes()) return;
     }
 #endif
+    if (!inputs_.empty()) check_window(*own_, inputs_[0].shape.size());
     if (params.get<bool>("has_dynamic_shapes", false)) own_->updateMemoryShapes(seen_inputs_);
     describe_outputs();
   });

@@ -25,6 +25,8 @@ class Executor {
   virtual void run(const std::vector<const float*>& inputs, const std::vector<float*>& outputs) = 0;
   /// Starts to send elements of an input ahead of the run that takes it as null. They must stay as they are until then.
   virtual void send_ahead(std::size_t input, const float* all, std::size_t first, std::size_t count) = 0;
+  /// Likewise from bytes in memory of Backend::allocate_pinned(). `first` is a multiple of 16.
+  virtual void send_ahead(std::size_t input, const csl::nn::Bytes& all, std::size_t first, std::size_t count) = 0;
   /// From GPU memory to GPU memory, in the order of a cudaStream_t. Afterwards the executor has no inputs.
   virtual void run_on_device(const std::vector<const float*>& inputs, const std::vector<float*>& outputs,
                              void* stream) = 0;

@@ -7,8 +7,8 @@
 
 #include "csl/core/status.hpp"
 #include "layers/host_layer.hpp"
+#include "modules/engine/kernel_builder.hpp"
 #include "modules/engine/machine.hpp"
-#include "modules/engine/plan_memory.hpp"
 #include "modules/engine/recording.hpp"
 
 namespace dnncuda::engine {
@@ -51,6 +51,7 @@ class CudaExecutor : public Executor {
   ~CudaExecutor() override {
     farewell_.enter(lane_.primary);
     if (on_other_stream_) static_cast<void>(cudaEventSynchronize(finished_));
+    if (sending_) static_cast<void>(cudaStreamSynchronize(stream_));
   }
   CudaExecutor(const CudaExecutor&) = delete;
   CudaExecutor& operator=(const CudaExecutor&) = delete;
@@ -75,6 +76,14 @@ class CudaExecutor : public Executor {
     sending_ = true;
     csl::copy(stream_, memory_.floats_of(plan_.graph.inputs.at(input)) + static_cast<std::ptrdiff_t>(first),
               all + first, count);
+  }
+
+  void send_ahead(std::size_t input, const csl::nn::Bytes& all, std::size_t first, std::size_t count) override {
+    const ContextGuard guard(lane_.primary);
+    await_other_stream();
+    sending_ = true;
+    csl::nn::convert(stream_, memory_.floats_of(plan_.graph.inputs.at(input)), all, static_cast<std::int64_t>(first),
+                     static_cast<std::int64_t>(count));
   }
 
   void run_on_device(const std::vector<const float*>& inputs, const std::vector<float*>& outputs,
@@ -154,47 +163,22 @@ class CudaExecutor : public Executor {
     std::optional<csl::Graph> graph = {};
   };
 
-  /// Builds the kernels of nodes. What it holds for tuning and uploads goes with it.
-  class Builder {
-   public:
-    Builder(CudaExecutor& executor, const PlanOptions& options, const Announce& announce)
-        : tuner(executor.stream_, options, executor.history_, announce),
-          workshop(
-              executor.lane_.libraries,
-              [this](const auto& problem, const auto& candidates) { return tuner.choose(node_, problem, candidates); },
-              options.tf32),
-          executor_(executor) {}
-
-    layers::Kernel build(int index, const Loans& loans = {}) {
-      const Node& node = executor_.plan_.graph.nodes[index];
-      PlanMemory& memory = executor_.memory_;
-      node_ = executor_.label_of(node) + (executor_.plan_.options.target == DataType::Half ? " half" : " float");
-      return layers::KernelRegistry::call(
-          *node.op, {memory.tensors_of(node.inputs, loans), memory.tensors_of(node.outputs, loans)}, workshop);
-    }
-
-    Tuner tuner;
-    layers::Workshop workshop;
-
-   private:
-    CudaExecutor& executor_;
-    std::string node_;
-  };
+  KernelBuilder builder_with(Tuner tuner) { return {plan_, memory_, lane_.libraries, std::move(tuner)}; }
 
   void build_steps(const Announce& announce) {
-    Builder builder(*this, plan_.options, announce);
+    KernelBuilder builder = builder_with({stream_, plan_.options, history_, announce});
     segments_.emplace_back();
     for (int index = 0; index < static_cast<int>(plan_.graph.nodes.size()); ++index) {
       const Node& node = plan_.graph.nodes[index];
-      memory_.upload_constants(node.inputs, builder.workshop);
+      builder.upload_constants(node.inputs);
       if (const auto* host = plan_.graph.op_at<layers::HostLayer>(index)) {
         segments_.back().then = HostStep{index, host, mirrors_of(node.inputs), mirrors_of(node.outputs)};
         segments_.emplace_back();
       } else if (!node.op->is_view()) {
-        segments_.back().steps.push_back({index, label_of(node), builder.build(index)});
+        segments_.back().steps.push_back({index, label_of(plan_.graph, index), builder.build(index)});
       }
     }
-    memory_.upload_constants(plan_.graph.outputs, builder.workshop);
+    builder.upload_constants(plan_.graph.outputs);
     stream_.synchronize();
   }
 
@@ -213,18 +197,12 @@ class CudaExecutor : public Executor {
         if (step->kernel.choice.empty() || is_out_of_memory(error)) throw;
         stream_.synchronize();
         workspace_ = {};
-        Builder builder(*this, plan_.options, announce);
-        builder.tuner.distrust();
-        step->kernel = builder.build(step->node);
+        Tuner tuner(stream_, plan_.options, history_, announce);
+        tuner.distrust();
+        step->kernel = builder_with(std::move(tuner)).build(step->node);
         workspace_ = share_out_workspace(steps, plan_.waits);
       }
     }
-  }
-
-  std::string label_of(const Node& node) const {
-    const std::vector<std::string>& names = plan_.graph.layer_names;
-    const bool is_named = !node.layers.empty() && node.layers[0] < static_cast<int>(names.size());
-    return is_named ? names[node.layers[0]] : node.op->name();
   }
 
   void record_segment(Segment& segment) {
@@ -265,7 +243,7 @@ class CudaExecutor : public Executor {
     const ContextGuard guard(lane_.recording);
     PlanOptions options = plan_.options;
     options.tuning = false;  // That would write to the caller's memory, out of its stream's order.
-    Builder builder(*this, options, {});
+    KernelBuilder builder = builder_with({stream_, options, history_, {}});
     const auto is_lent = [&](ValueId id) { return binding.loans.count(plan_.places[id].owner) != 0; };
     binding.steps = segments_[0].steps;
     for (Step& step : binding.steps) {

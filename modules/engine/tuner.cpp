@@ -15,7 +15,7 @@ using layers::Candidate;
 using layers::Kernel;
 
 /// Raise it when a change to a kernel or to the candidates outdates the winners.
-constexpr int kRevision = 1;
+constexpr int kRevision = 2;
 
 /// Enough for an image pyramid, or for every batch size up to 32.
 constexpr int kMostTimedPlans = 32;

@@ -47,7 +47,7 @@ def test_the_plugin_needs_no_cuda_toolkit(folder, prefix):
 
 
 def test_pkg_config(folder, prefix):
-    source = consumer_in(folder / "app")
+    source = consumer_in(folder / "source")
     for name, package, others in [("app", "dnncuda", ["-lopencv_imgcodecs"]), ("train", "dnncuda-csl", [])]:
         # pkg-config escapes spaces, but each byte of an accent too.
         link = folder.parent / f"{name} prefix"
@@ -71,7 +71,7 @@ def test_only_the_interface_is_exported(prefix):
     headers = "".join(header.read_text() for header in prefix.rglob("*.hpp"))
     for symbol in exports_of(prefix / "lib/libdnncuda.so") + exports_of(prefix / "lib/libdnncuda_csl.so"):
         function = re.split(r"[(\[]", symbol)[0]
-        is_declared = function.startswith("dnncuda::") and function.split("::")[-1] + "(" in headers
+        is_declared = function.startswith("dnncuda::") and re.search(rf"\b{function.split('::')[-1].lstrip('~')}\b", headers)
         assert is_declared or function.startswith("cv::dnn::"), symbol
     assert sorted(exports_of(prefix / "lib/libdnncuda_gpu.so")) == ["dnncuda_describe_machine", "dnncuda_open_backend"]
 

@@ -1,4 +1,5 @@
 // The nodes of classifiers.
+#include "csl/nn/reductions.hpp"
 #include "layers/affine.hpp"
 #include "layers/attention.hpp"
 #include "layers/binary.hpp"
@@ -98,6 +99,47 @@ TEST_F(GpuNodes, ConvolutionEpilogues) {
   }
   for (const char* name : {"cuDNN fused 0", "cuDNN 0", "cuDNN detached 0", "cuBLASLt fused 0", "cuBLASLt 0"}) {
     EXPECT_TRUE(candidates_run_.count(name)) << name;
+  }
+}
+
+TEST_F(GpuNodes, FewFiltersOverLargeImages) {
+  for (const bool tf32 : {false, true}) {
+    tf32_ = tf32;
+    for (const std::int64_t outputs : {8, 24, 72}) {
+      check_convolution({2, 24, 19, 21}, outputs, square(3, 1, 1), 1, epilogue(outputs, true, {Kind::Swish}));
+      check_convolution({2, 3, 37, 45}, outputs, square(7, 2, 3), 1, epilogue(outputs, false, {Kind::Relu}));
+    }
+  }
+  tf32_ = false;
+  const Epilogue leaky = epilogue(16, false, {Kind::LeakyRelu, 0.1F});
+  check_convolution({1, 8, 35, 40}, 16, {{3, 2}, {2, 1}, {1, 3}, {0, 2}, {1, 0}}, 1, leaky);
+  check_convolution({1, 16, 20, 33}, 16, square(3, 2, 1), 1, {});
+  check_convolution({1, 1, 20, 33}, 16, square(3, 1, 2, 2), 1, leaky);
+  check_convolution({1, 4, 30, 70}, 16, {{5, 4}, {3, 4}, {1, 1}, {1, 0}, {2, 1}}, 1, leaky);
+  check_convolution({2500, 3, 2, 12}, 8, square(3, 1, 1), 1, {});  // More tiles than blocks.
+  check_convolution({2500, 8, 1, 12}, 8, square(3, 1, 1), 1, {});
+  for (const char* name : {"halo 16x4x4", "halo 32x8x2", "halo 64x4x2"}) {
+    EXPECT_EQ(candidates_run_.count(name), csl::capabilities_of(csl::current_device()).tensor_cores ? 1 : 0) << name;
+  }
+}
+
+TEST_F(GpuNodes, SoftmaxOfShortRowsInAnotherOrder) {
+  for (const DataType type : {DataType::Half, DataType::Float}) {
+    for (const std::int64_t length : {8, 16, 32}) {
+      const Dims shape{2, length, 4, 75};
+      TestTensor x(type, TensorDescriptor(shape, Dims{75 * 5 * length, 1, length, 5 * length}));
+      TestTensor y(type, TensorDescriptor(shape, Layout::ChannelsLast));
+      Array input = random_.array(shape, -8, 8);
+      input[3] = -HUGE_VAL;
+      x.write(input);
+      y.poison();
+      ASSERT_TRUE(csl::nn::has_short_rows(y.get(), x.get(), 1));
+      csl::nn::softmax_of_short_rows(stream(), y.get(), x.get(), 1);
+      stream().synchronize();
+      reference::Result expected(shape);
+      expected.value = expected.magnitude = reference::evaluate(Softmax(1, Softmax::Form::Plain), {input})[0];
+      EXPECT_TRUE(is_close(y.read(), expected, type, type == DataType::Half ? 1e-3 : 1e-5));
+    }
   }
 }
 

@@ -36,6 +36,14 @@ class ReferenceExecutor : public engine::Executor {
     std::copy_n(all + first, count, floats_of(plan_.graph.inputs.at(input)) + first);
   }
 
+  void send_ahead(std::size_t input, const csl::nn::Bytes& all, std::size_t first, std::size_t count) override {
+    expect(first % 16 == 0, "bytes are sent from an odd place");
+    float* floats = floats_of(plan_.graph.inputs.at(input));
+    for (std::size_t i = first; i < first + count; ++i) {
+      floats[i] = std::fma(static_cast<float>(all.data[i]), all.scale, all.shifts.at(i / all.plane % all.channels));
+    }
+  }
+
   /// The host stands in for the device.
   void run_on_device(const std::vector<const float*>& inputs, const std::vector<float*>& outputs,
                      void* /*stream*/) override {

@@ -49,13 +49,13 @@ void GpuNet::set_input(cv::dnn::Net& net, cv::InputArray blob, const cv::String&
 }
 
 Results GpuNet::Job::run(std::optional<std::uint64_t> stamp) const {
-  std::vector<const float*> sources;
-  sources.reserve(inputs.size());
-  for (const StagedInput& input : inputs) sources.push_back(input.stamp == stamp ? nullptr : input.floats.ptr<float>());
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].stamp != stamp) inputs[i].send(*plan->executor, i, 0, inputs[i].data.total());
+  }
   std::vector<float*> targets;
   targets.reserve(outputs.size());
   for (const cv::Mat& output : outputs) targets.push_back(reinterpret_cast<float*>(output.data));
-  plan->executor->run(sources, targets);
+  plan->executor->run(std::vector<const float*>(inputs.size()), targets);
   return plan->delivery.finish(outputs);
 }
 
@@ -120,9 +120,8 @@ GpuNet::Job GpuNet::job_for(const cv::dnn::Net& net, const Request& request, con
   }
   Job job{nullptr, inputs_.all(net, captured.input_count()), {}};
   for (const StagedInput& input : job.inputs) {
-    const bool is_shape = decides_shapes_[key.inputs.size()] && input.floats.total() <= kMostShapeElements;
-    key.inputs.push_back(
-        {shape_of(input.floats), input.depth, is_shape ? to_floats(input.floats) : std::vector<float>()});
+    const bool is_shape = decides_shapes_[key.inputs.size()] && input.data.total() <= kMostShapeElements;
+    key.inputs.push_back({shape_of(input.data), input.depth, is_shape ? to_floats(input.data) : std::vector<float>()});
   }
   job.plan = plans_.find(key);
   std::vector<cv::Mat> spares;

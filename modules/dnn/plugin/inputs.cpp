@@ -15,8 +15,10 @@
 namespace dnncuda::dnn {
 namespace {
 
-/// In elements. A smaller part costs more to hand to a thread and to send than it gains.
-constexpr std::size_t kLeastPart = 1 << 17;
+/// A smaller part costs more to hand to a thread and to send than it gains.
+constexpr std::size_t kLeastPartBytes = 1 << 19;
+/// Fewer are converted as quickly on the host.
+constexpr std::size_t kLeastBytesForGpu = 1 << 16;
 constexpr std::size_t kMostParts = 64;
 
 /// Takes the first element of a part and their number.
@@ -45,16 +47,16 @@ void convert_run(const cv::Mat& from, cv::Mat& to, std::size_t first, std::size_
   for (; first < end; first += kLongestRow) {
     const auto count = static_cast<int>(std::min(end - first, kLongestRow));
     cv::Mat(1, count, from.type(), from.data + first * from.elemSize())
-        .convertTo(cv::Mat(1, count, CV_32F, to.ptr<float>() + first), CV_32F, scale, -mean * scale);
+        .convertTo(cv::Mat(1, count, to.type(), to.data + first * to.elemSize()), to.type(), scale, -mean * scale);
   }
 }
 
-/// Fills `floats`, which has the blob's size, in parts and on several threads if it is large.
-void convert(const cv::Mat& blob, cv::Mat& floats, double scale, const cv::Scalar& mean, const Sender& send = {}) {
+/// Fills `to`, which has the blob's size, in parts and on several threads if it is large.
+void convert(const cv::Mat& blob, cv::Mat& to, double scale, const cv::Scalar& mean, const Sender& send = {}) {
   const cv::Mat dense = blob.isContinuous() ? blob : blob.clone();
   const std::size_t total = dense.total();
   const std::size_t plane = differs_by_channel(dense, mean) ? dense.total(2) : total;
-  const std::size_t parts = std::clamp<std::size_t>(total / kLeastPart, 1, kMostParts);
+  const std::size_t parts = std::clamp<std::size_t>(total * to.elemSize() / kLeastPartBytes, 1, kMostParts);
   const auto start_of = [&](std::size_t part) { return part == parts ? total : total / parts / 1024 * 1024 * part; };
   std::atomic<std::size_t> next{0};
   std::array<std::atomic<bool>, kMostParts> converted{};
@@ -72,7 +74,7 @@ void convert(const cv::Mat& blob, cv::Mat& floats, double scale, const cv::Scala
     for (std::size_t part = next++; part < parts; part = next++) {
       const std::size_t end = start_of(part + 1);
       for (std::size_t first = start_of(part); first < end; first = (first / plane + 1) * plane) {
-        convert_run(dense, floats, first, std::min(end, (first / plane + 1) * plane), scale,
+        convert_run(dense, to, first, std::min(end, (first / plane + 1) * plane), scale,
                     mean[plane == total ? 0 : static_cast<int>(first / plane % dense.size[1])]);
       }
       converted.at(part) = true;
@@ -95,7 +97,24 @@ int depth_in_net(const NetInput& input, const cv::Mat& blob, double scale, const
   return DNNCUDA_OPENCV < 500 || scale != 1 || mean != cv::Scalar() ? CV_32F : blob.depth();
 }
 
+int depth_to_stage(const cv::Mat& blob) {
+  return blob.depth() == CV_8U && blob.dims > 2 && blob.total() >= kLeastBytesForGpu ? CV_8U : CV_32F;
+}
+
 }  // namespace
+
+void StagedInput::send(engine::Executor& executor, std::size_t index, std::size_t first, std::size_t count) const {
+  if (data.depth() == CV_32F) return executor.send_ahead(index, data.ptr<float>(), first, count);
+  csl::nn::Bytes bytes{data.data,
+                       static_cast<std::int64_t>(data.total(2)),
+                       differs_by_channel(data, mean) ? data.size[1] : 1,
+                       static_cast<float>(scale),
+                       {}};
+  for (int channel = 0; channel < bytes.channels; ++channel) {
+    bytes.shifts.at(channel) = static_cast<float>(-mean[channel] * scale);
+  }
+  executor.send_ahead(index, bytes, first, count);
+}
 
 void StagedInputs::set(cv::dnn::Net& net, cv::InputArray blob, const cv::String& name, double scale,
                        const cv::Scalar& mean, const ReadyPlan* likely) {
@@ -111,32 +130,44 @@ void StagedInputs::set(cv::dnn::Net& net, cv::InputArray blob, const cv::String&
     return;
   }
   const cv::dnn::MatShape shape = shape_of(mat);
-  if (!staged.floats.empty() && staged.depth == CV_32F && staged.given_shape == shape) {
-    // A request in flight may still be reading the last one.
-    if (CV_XADD(&staged.floats.u->refcount, 0) > 1) staged.floats = pool_.take(shape_of(staged.floats));
-    const bool fits = likely != nullptr && index < likely->key.inputs.size() &&
-                      likely->key.inputs[index].shape == shape_of(staged.floats);
-    const Sender send = [&](std::size_t first, std::size_t count) {
-      likely->executor->send_ahead(index, staged.floats.ptr<float>(), first, count);
-    };
-    staged.is_ahead = true;
-    staged.stamp = 0;
-    convert(mat, staged.floats, scale, mean, fits ? send : Sender());
-    if (fits) staged.stamp = likely->stamp;
-    return;
+  if (staged.data.empty() || staged.depth != CV_32F || staged.given_shape != shape) {
+    check_size(to_dims(shape));
+    cv::Mat floats = mat.depth() == CV_8U ? cv::Mat(shape, CV_32F) : pool_.take(shape);
+    convert(mat, floats, scale, mean);
+    originals().set_input(&net, floats, name, 1, {});
+    // OpenCV's copy may have another rank.
+    staged = {floats.reshape(1, shape_of(net_input(net, index).data)), CV_32F, shape, false};
+    if (mat.depth() != CV_8U) return;
   }
-  check_size(to_dims(shape));
-  cv::Mat floats = pool_.take(shape);
-  convert(mat, floats, scale, mean);
-  originals().set_input(&net, floats, name, 1, {});
-  // OpenCV's copy may have another rank.
-  staged = {floats.reshape(1, shape_of(net_input(net, index).data)), CV_32F, shape, false};
+  // A request in flight may still be reading the last one.
+  const bool is_shared = CV_XADD(&staged.data.u->refcount, 0) > 1;
+  if (is_shared || staged.data.depth() != depth_to_stage(mat) || owned_memory(staged.data) == nullptr) {
+    staged.data = room_for(mat, shape_of(staged.data));
+  }
+  const bool fits = likely != nullptr && index < likely->key.inputs.size() &&
+                    likely->key.inputs[index].shape == shape_of(staged.data);
+  const Sender send = [&](std::size_t first, std::size_t count) {
+    staged.send(*likely->executor, index, first, count);
+  };
+  const bool keeps_bytes = staged.data.depth() == CV_8U;
+  staged.is_ahead = true;
+  staged.stamp = 0;
+  staged.scale = keeps_bytes ? scale : 1;
+  staged.mean = keeps_bytes ? mean : cv::Scalar();
+  convert(mat, staged.data, keeps_bytes ? 1 : scale, keeps_bytes ? cv::Scalar() : mean, fits ? send : Sender());
+  if (fits) staged.stamp = likely->stamp;
+}
+
+cv::Mat StagedInputs::room_for(const cv::Mat& blob, const cv::dnn::MatShape& shape) {
+  cv::Mat room = pool_.take(shape, depth_to_stage(blob));
+  const bool is_pinned = owned_memory(room) != nullptr;
+  return is_pinned || room.depth() == CV_32F ? room : cv::Mat(shape, CV_32F);
 }
 
 std::vector<StagedInput> StagedInputs::all(const cv::dnn::Net& net, std::size_t count) {
   staged_.resize(std::max(staged_.size(), count));
   for (std::size_t i = 0; i < count; ++i) {
-    if (!staged_[i].floats.empty()) continue;
+    if (!staged_[i].data.empty()) continue;
     const NetInput input = net_input(net, i);
     const std::string name = "input " + (input.name.empty() ? std::to_string(i) : "\"" + input.name + "\"");
     if (input.data.empty() && input.data.dims > 0 && has_graph(net)) throw NeedsCpu(name + " is empty");
@@ -165,7 +196,11 @@ void StagedInputs::check_size(const csl::Dims& shape) const {
 
 void StagedInputs::hand_back(cv::dnn::Net& net) {
   for (std::size_t i = 0; i < staged_.size(); ++i) {
-    if (staged_[i].is_ahead) originals().set_input(&net, staged_[i].floats, net_input(net, i).name, 1, {});
+    const StagedInput& staged = staged_[i];
+    if (!staged.is_ahead) continue;
+    cv::Mat floats(shape_of(staged.data), CV_32F);
+    convert(staged.data, floats, staged.scale, staged.mean);
+    originals().set_input(&net, floats, net_input(net, i).name, 1, {});
   }
   staged_.clear();
 }

@@ -10,11 +10,18 @@
 namespace dnncuda::dnn {
 
 struct StagedInput {
-  cv::Mat floats;      ///< With scale and mean applied. Empty until it is set, or taken over from OpenCV.
+  /// Starts to send some of its elements.
+  void send(engine::Executor& executor, std::size_t index, std::size_t first, std::size_t count) const;
+
+  /// Floats with scale and mean applied, or a large blob of bytes, for which the GPU does that. Empty until it is set,
+  /// or taken over from OpenCV.
+  cv::Mat data;
   int depth = CV_32F;  ///< What the Net's layers take it as.
   cv::dnn::MatShape given_shape;
   bool is_ahead = false;    ///< Whether OpenCV's own copy is older.
   std::uint64_t stamp = 0;  ///< Of the plan that has it on the GPU.
+  double scale = 1;         ///< For bytes.
+  cv::Scalar mean = {};
 };
 
 /// A Net's inputs while it runs on the GPU, in pinned memory.
@@ -41,6 +48,8 @@ class StagedInputs {
   void hand_back(cv::dnn::Net& net);
 
  private:
+  cv::Mat room_for(const cv::Mat& blob, const cv::dnn::MatShape& shape);
+
   PinnedPool pool_;
   std::size_t gpu_bytes_;
   std::vector<StagedInput> staged_;

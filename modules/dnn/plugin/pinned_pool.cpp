@@ -19,24 +19,24 @@ bool PinnedPool::has_room_for(std::size_t bytes) const {
   return buffers_.size() < kMostBuffers && bytes <= std::max(kLeastBound, 4 * largest_);
 }
 
-cv::Mat PinnedPool::take(const cv::dnn::MatShape& shape) {
-  const std::size_t bytes = csl::element_count(to_dims(shape)) * sizeof(float);
+cv::Mat PinnedPool::take(const cv::dnn::MatShape& shape, int depth) {
+  const std::size_t bytes = csl::element_count(to_dims(shape)) * CV_ELEM_SIZE(depth);
   for (const Buffer& buffer : buffers_) {
     if (!buffer.is_free() || buffer.bytes < bytes || buffer.bytes > 2 * bytes) continue;
     std::atomic_thread_fence(std::memory_order_acquire);  // Another thread may have been its last reader.
-    return mat_owning(shape, buffer.memory);
+    return mat_owning(shape, buffer.memory, depth);
   }
   largest_ = std::max(largest_, bytes);
   if (!has_room_for(bytes)) {
     buffers_.erase(std::remove_if(buffers_.begin(), buffers_.end(), std::mem_fn(&Buffer::is_free)), buffers_.end());
   }
-  if (!has_room_for(bytes)) return {shape, CV_32F};
+  if (!has_room_for(bytes)) return {shape, depth};
   try {
     buffers_.push_back({abandonable(backend_.allocate_pinned(bytes)), bytes});
   } catch (const csl::AllocFailedError&) {
-    return {shape, CV_32F};  // It only transfers more slowly.
+    return {shape, depth};  // It only transfers more slowly.
   }
-  return mat_owning(shape, buffers_.back().memory);
+  return mat_owning(shape, buffers_.back().memory, depth);
 }
 
 }  // namespace dnncuda::dnn

@@ -16,7 +16,7 @@ class PinnedPool {
  public:
   explicit PinnedPool(engine::Backend& backend) : backend_(backend) {}
 
-  cv::Mat take(const cv::dnn::MatShape& shape);
+  cv::Mat take(const cv::dnn::MatShape& shape, int depth = CV_32F);
 
  private:
   struct Buffer {

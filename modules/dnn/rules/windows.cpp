@@ -42,9 +42,6 @@ Values import_convolution(LayerImport& layer) {
   }
   const Dims filters = layer.shape(operands[1]);
   if (filters.size() < 3) decline("its filters have no window");
-  if (filters.size() == convolution.kernel_size.size() + 2 && filters.size() != layer.input_shape().size()) {
-    layer.refuse("its filters are for an input of rank " + std::to_string(filters.size()));
-  }
   Slides slides = slides_of(convolution, {filters.begin() + 2, filters.end()},
                             Transposed ? layer.output_shape() : layer.input_shape());
   for (std::size_t axis = 0; axis < slides.size(); ++axis) {

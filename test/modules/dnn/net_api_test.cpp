@@ -1,5 +1,7 @@
 // The calls of cv::dnn::Net behave as they do on the CPU.
+#include <future>
 #include <numeric>
+#include <opencv2/core/parallel/parallel_backend.hpp>
 #include <opencv2/dnn/layer.details.hpp>
 #include <set>
 
@@ -197,13 +199,56 @@ TEST_F(NetApi, InputsWithScaleMeanBytesAndGaps) {
   }
 }
 
+/// Its joins are the standard library's, which a thread sanitizer can see.
+struct PlainThreads : cv::parallel::ParallelForAPI {
+  void parallel_for(int tasks, FN_parallel_for_body_cb_t body, void* data) override {
+    std::vector<std::future<void>> running(tasks);
+    for (int task = 0; task < tasks; ++task) running[task] = std::async(std::launch::async, body, task, task + 1, data);
+  }
+  int getThreadNum() const override { return 0; }
+  int getNumThreads() const override { return 4; }
+  int setNumThreads(int /*count*/) override { return 4; }
+  const char* getName() const override { return "plain"; }
+};
+
+TEST_F(NetApi, LargeBytesAreConvertedOnTheGpu) {
+  const std::vector<int> shape{2, 3, 401, 503};
+  OnnxBuilder b;
+  Net net = on_gpu(b.load({b.node("Neg", {b.input({2, 3, 401, 503})})}));
+  cv::Mat bytes(shape, CV_8U);
+  cv::Mat right;
+  for (const cv::Scalar& mean : {cv::Scalar(100, 120, 140), cv::Scalar::all(128), cv::Scalar(), cv::Scalar(1, 2, 3)}) {
+    cv::randu(bytes, 0, 256);
+    bytes.convertTo(right, CV_32F, -0.02);
+    for (int c = 0; c < 3; ++c)
+      right({cv::Range::all(), {c, c + 1}, cv::Range::all(), cv::Range::all()}) += 0.02 * mean[c];
+    net.setInput(bytes, "", 0.02, mean);
+    const cv::Mat first = net.forward();
+    EXPECT_LT(cv::norm(first, right, cv::NORM_INF), 1e-5);
+    cv::AsyncArray future = net.forwardAsync();
+    EXPECT_TRUE(is_near(run(net, right), -right)) << "floats between";
+    cv::Mat later;
+    future.get(later);
+    EXPECT_EQ(cv::norm(later, first), 0);
+    net.setInput(bytes, "", 0.02, mean);
+  }
+  bytes = 0;
+  net.setPreferableBackend(cv::dnn::DNN_BACKEND_OPENCV);
+  EXPECT_TRUE(is_near(net.forward(), right));
+}
+
 TEST_F(NetApi, ALargeInputIsStagedWhole) {
+  const int threads = cv::getNumThreads();
+  cv::parallel::setParallelForBackend(std::make_shared<PlainThreads>(), false);
+  cv::setNumThreads(4);
   OnnxBuilder b;
   Net net = on_gpu(b.load({b.node("Relu", {b.input({1, 3, 701, 1001})})}));
   for (const int seed : {0, 1}) {
     const cv::Mat input = synthetic_blob({1, 3, 701, 1001}, seed);
     EXPECT_TRUE(is_near(run(net, input), cv::max(input, 0)));
   }
+  cv::parallel::setParallelForBackend(std::shared_ptr<cv::parallel::ParallelForAPI>(), false);
+  cv::setNumThreads(threads);
 }
 
 TEST_F(NetApi, TheInputMayBeReusedAtOnceAndOutputsOutliveTheNet) {
