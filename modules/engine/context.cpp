@@ -46,8 +46,7 @@ std::uint64_t id_of(CUcontext context) {
   return id;
 }
 
-CUcontext make_green_context([[maybe_unused]] int device) {
-  CUcontext context = nullptr;
+GreenContext::GreenContext([[maybe_unused]] int device) {
 #if CUDA_VERSION >= 12040
   const CUdevice gpu = handle_of(device);
   CUdevResource all{};
@@ -57,10 +56,12 @@ CUcontext make_green_context([[maybe_unused]] int device) {
   if (status == CUDA_SUCCESS) status = DNNCUDA_DRIVER(cuDevResourceGenerateDesc, &description, &all, 1);
   if (status == CUDA_SUCCESS)
     status = DNNCUDA_DRIVER(cuGreenCtxCreate, &green, description, gpu, CU_GREEN_CTX_DEFAULT_STREAM);
-  if (status == CUDA_SUCCESS) status = DNNCUDA_DRIVER(cuCtxFromGreenCtx, &context, green);
+  if (status == CUDA_SUCCESS) {
+    owner_.reset(green, [](CUgreenCtx done) { static_cast<void>(DNNCUDA_DRIVER(cuGreenCtxDestroy, done)); });
+    status = DNNCUDA_DRIVER(cuCtxFromGreenCtx, &context_, green);
+  }
   if (status == CUDA_ERROR_OUT_OF_MEMORY) check(status, "cuGreenCtxCreate");
 #endif
-  return context;
 }
 
 ContextGuard::ContextGuard(CUcontext context) { check(DNNCUDA_DRIVER(cuCtxPushCurrent, context), "cuCtxPushCurrent"); }

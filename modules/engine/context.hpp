@@ -4,6 +4,7 @@
 #include <cuda.h>
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 
 namespace dnncuda::engine {
@@ -14,9 +15,19 @@ CUcontext primary_context(int device);
 /// It changes when the program resets the device.
 std::uint64_t id_of(CUcontext context);
 
-/// A green context over the whole GPU, which shares its memory and code with the primary one. It is kept for good, and
-/// may be current on one thread at a time. Null before CUDA 12.4, and where the driver refuses.
-CUcontext make_green_context(int device);
+/// One over the whole GPU, which shares its memory and code with the primary one. It may be current on one thread at a
+/// time. While it exists, cudaDeviceReset is refused.
+class GreenContext {
+ public:
+  explicit GreenContext(int device);
+
+  /// Null before CUDA 12.4, and where the driver has none.
+  CUcontext get() const { return context_; }
+
+ private:
+  std::shared_ptr<void> owner_;
+  CUcontext context_ = nullptr;
+};
 
 /// Makes a context current until the end of the scope.
 class ContextGuard {

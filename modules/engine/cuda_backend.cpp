@@ -29,7 +29,7 @@ csl::AllocFailedError out_of_memory(int device, const std::string& need, const c
                                cause.raw_status());
 }
 
-/// cuDNN unloads NVRTC with its last engine. Each new load takes 10 ms, and leaks 71 KB.
+/// cuDNN unloads NVRTC with its last handle or engine. Each new load takes 10 ms, and leaks 71 KB.
 void keep_nvrtc_loaded() {
   const std::string name = "libnvrtc.so." + std::to_string(CUDART_VERSION / 1000);
   if (void* library = dlopen(name.c_str(), RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE)) dlclose(library);

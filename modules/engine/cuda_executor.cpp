@@ -33,7 +33,7 @@ class CudaExecutor : public Executor {
       : plan_(std::move(plan)),
         lane_(lane),
         history_(history),
-        stream_(lane.libraries.stream()),
+        stream_(lane.libraries->stream()),
         memory_(plan_, stream_) {
     try {
       build_steps(announce);
@@ -163,7 +163,7 @@ class CudaExecutor : public Executor {
     std::optional<csl::Graph> graph = {};
   };
 
-  KernelBuilder builder_with(Tuner tuner) { return {plan_, memory_, lane_.libraries, std::move(tuner)}; }
+  KernelBuilder builder_with(Tuner tuner) { return {plan_, memory_, *lane_.libraries, std::move(tuner)}; }
 
   void build_steps(const Announce& announce) {
     KernelBuilder builder = builder_with({stream_, plan_.options, history_, announce});

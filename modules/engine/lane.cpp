@@ -7,42 +7,54 @@
 namespace dnncuda::engine {
 namespace {
 
-struct IdleLanes {
-  std::mutex mutex;
-  /// By the primary context's id. Those from before a reset of the device are never touched again.
-  std::map<std::uint64_t, std::vector<Lane*>> lanes;
+constexpr int kMostClearances = 4;
+
+struct Pool {
+  std::vector<std::unique_ptr<Lane>> idle;
+  int leased = 0;
+  int clearances = 0;
 };
 
-IdleLanes& idle() {
-  static IdleLanes& only = *new IdleLanes;  // Never destroyed, so usable from other destructors at exit.
-  return only;
-}
+std::mutex pools_mutex;
 
-Lane* take_idle(std::uint64_t id) {
-  const std::scoped_lock lock(idle().mutex);
-  std::vector<Lane*>& lanes = idle().lanes[id];
-  if (lanes.empty()) return nullptr;
-  Lane* lane = lanes.back();
-  lanes.pop_back();
-  return lane;
-}
-
-Lane* make_lane(int device, CUcontext primary) {
-  CUcontext green = make_green_context(device);
-  CUcontext recording = green != nullptr ? green : primary;
-  const ContextGuard guard(recording);
-  return new Lane{device, primary, recording, {}};
+/// By the primary context's id, so a device starts anew when it is reset.
+Pool& pool_of(CUcontext primary) {
+  static auto& pools =
+      *new std::map<std::uint64_t, Pool>;  // Never destroyed, so usable from other destructors at exit.
+  return pools[id_of(primary)];
 }
 
 }  // namespace
 
+Lane::Lane(int of_device, CUcontext its_primary)
+    : device(of_device),
+      primary(its_primary),
+      green(device),
+      recording(green.get() != nullptr ? green.get() : primary) {
+  const ContextGuard guard(recording);
+  libraries = std::make_unique<layers::Libraries>();
+}
+
+Lane::~Lane() {
+  Farewell farewell;
+  farewell.enter(recording);
+  libraries.reset();
+}
+
 std::shared_ptr<Lane> lease_lane(int device) {
   CUcontext primary = primary_context(device);
-  const std::uint64_t id = id_of(primary);
-  Lane* lane = take_idle(id);
-  return {lane != nullptr ? lane : make_lane(device, primary), [id](Lane* done) {
-            const std::scoped_lock lock(idle().mutex);
-            idle().lanes[id].push_back(done);
+  const std::scoped_lock lock(pools_mutex);
+  Pool& pool = pool_of(primary);
+  if (pool.idle.empty()) pool.idle.push_back(std::make_unique<Lane>(device, primary));
+  Lane* lane = pool.idle.back().release();
+  pool.idle.pop_back();
+  ++pool.leased;
+  return {lane, [&pool](Lane* done) {
+            const std::scoped_lock returning(pools_mutex);
+            pool.idle.emplace_back(done);
+            if (--pool.leased > 0 || pool.clearances == kMostClearances) return;
+            ++pool.clearances;
+            pool.idle.clear();
           }};
 }
 

@@ -9,17 +9,24 @@ namespace dnncuda::engine {
 
 /// What one Net has of a GPU for itself.
 struct Lane {
+  Lane(int of_device, CUcontext its_primary);
+  ~Lane();
+  Lane(const Lane&) = delete;
+  Lane& operator=(const Lane&) = delete;
+
   int device;
   /// Current for all but recording, since a program's own streams belong to it.
   CUcontext primary;
+  GreenContext green;
   /// The stream and the libraries' handles belong to it, and it is current while kernels are built and recorded.
   /// Another thread's cudaDeviceSynchronize fails, or crashes, if it meets a capture in the primary context. So this is
-  /// a green one wherever there are such.
+  /// the green one, if there is one.
   CUcontext recording;
-  layers::Libraries libraries;
+  std::unique_ptr<layers::Libraries> libraries;
 };
 
-/// Lanes are used again rather than destroyed, since cuDNN leaks some 100 KB with each handle.
+/// Lanes are used again, since the driver leaks a green context's 4 MiB when it is destroyed. But cudaDeviceReset needs
+/// them gone, so they are destroyed the first few times that a device is left with no Net.
 std::shared_ptr<Lane> lease_lane(int device);
 
 }  // namespace dnncuda::engine

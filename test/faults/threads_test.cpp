@@ -101,7 +101,17 @@ TEST_F(Threads, ADeviceThatDoesNotExistIsNamed) {
   EXPECT_TRUE(works(net, image(0)));
 }
 
-using CudaThreads = CudaFaultTest;
+class CudaThreads : public CudaFaultTest {
+ protected:
+  static void reset_between_nets() {
+    for (int turn = 0; turn < 6; ++turn) {
+      ASSERT_EQ(cudaFree(nullptr), cudaSuccess);  // Without a current context, there is nothing to reset.
+      ASSERT_EQ(cudaDeviceReset(), cudaSuccess);
+      Net net = on_gpu(small_net());
+      EXPECT_TRUE(works(net, image(turn)));
+    }
+  }
+};
 
 // A context of the program's own stands for another device, which a machine with one GPU does not have.
 TEST_F(CudaThreads, ANetKeepsItsDeviceAndLeavesTheThreadsAlone) {
@@ -146,12 +156,10 @@ TEST_F(CudaThreads, AnotherMaySynchronizeTheDeviceWhilePlansAreMade) {
   for (int side = 8; side < 48; ++side) EXPECT_TRUE(works(net, image(side, side)));
 }
 
+// In a process of its own: after other tests, too many Nets have come and gone.
 TEST_F(CudaThreads, TheDeviceMayBeResetBetweenNets) {
-  for (int turn = 0; turn < 2; ++turn) {
-    ASSERT_EQ(cudaDeviceReset(), cudaSuccess);
-    Net net = on_gpu(small_net());
-    EXPECT_TRUE(works(net, image(turn)));
-  }
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT((reset_between_nets(), std::exit(HasFailure() ? 1 : 0)), testing::ExitedWithCode(0), "");
 }
 
 }  // namespace

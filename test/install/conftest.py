@@ -1,6 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("tools")
+pytest.register_assert_rewrite("support")
 
 
 @pytest.fixture

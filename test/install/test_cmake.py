@@ -5,7 +5,7 @@ import shlex
 import shutil
 
 import pytest
-from tools import BUILD, CACHE, CONDA_OPENCV, ROOT, configure, consumer_in, expect_a_cat, refusal, run
+from support import BUILD, CACHE, CONDA_OPENCV, ROOT, configure, consumer_in, expect_a_cat, refusal, run
 
 
 @pytest.fixture
@@ -71,7 +71,8 @@ def test_only_the_interface_is_exported(prefix):
     headers = "".join(header.read_text() for header in prefix.rglob("*.hpp"))
     for symbol in exports_of(prefix / "lib/libdnncuda.so") + exports_of(prefix / "lib/libdnncuda_csl.so"):
         function = re.split(r"[(\[]", symbol)[0]
-        is_declared = function.startswith("dnncuda::") and re.search(rf"\b{function.split('::')[-1].lstrip('~')}\b", headers)
+        name = function.split("::")[-1].lstrip("~")
+        is_declared = function.startswith("dnncuda::") and re.search(rf"\b{name}\b", headers)
         assert is_declared or function.startswith("cv::dnn::"), symbol
     assert sorted(exports_of(prefix / "lib/libdnncuda_gpu.so")) == ["dnncuda_describe_machine", "dnncuda_open_backend"]
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from tools import BUILD, CACHE, ROOT, expect_a_cat, refusal, run
+from support import BUILD, CACHE, ROOT, expect_a_cat, refusal, run
 
 SCRIPT = Path(__file__).parent / "classify.py"
 PYTHONS = {"Debian": Path("/usr/bin/python3"), "conda-forge": CACHE / "python-opencv-4.13/bin/python"}
