@@ -59,7 +59,9 @@ std::unique_ptr<engine::Backend> open_gpu(int device) {
 void precede_exit_handlers() {
   constexpr int kMostCalls = 100;  // Each takes memory for good, and by then all libraries are loaded.
   static std::atomic<int> calls{0};
-  if (calls < kMostCalls && ++calls <= kMostCalls) std::atexit(begin_exit);
+  if (calls >= kMostCalls) return;
+  ++calls;
+  std::atexit(begin_exit);
 }
 
 bool is_forked_child() { return forked; }
