@@ -15,8 +15,6 @@
 namespace dnncuda::classify {
 namespace {
 
-using samples::BadInput;
-
 /// The first size of the Net's output, for a batch of photos.
 int output_rows(cv::dnn::Net& net, int batch, cv::Size size) {
   const std::vector<int> shape{batch, 3, size.height, size.width};

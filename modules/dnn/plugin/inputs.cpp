@@ -7,6 +7,10 @@
 #include <mutex>
 #include <string>
 
+#ifdef __SSE__
+#include <xmmintrin.h>
+#endif
+
 #include "modules/dnn/graph_engine.hpp"
 #include "modules/dnn/mats.hpp"
 #include "modules/dnn/net_inputs.hpp"
@@ -41,9 +45,26 @@ void check_blob(const cv::Mat& blob, const cv::Scalar& mean) {
   }
 }
 
+/// Copies past the cache, which spares the memory a read of each line before it is written. Returns how many it has
+/// done.
+std::size_t stream_floats([[maybe_unused]] const float* from, [[maybe_unused]] float* to,
+                          [[maybe_unused]] std::size_t count) {
+  std::size_t done = 0;
+#ifdef __SSE__
+  constexpr std::size_t kLeastCount = 1 << 14;
+  if (count < kLeastCount || reinterpret_cast<std::uintptr_t>(to) % sizeof(__m128) != 0) return 0;
+  for (; done + 4 <= count; done += 4) _mm_stream_ps(to + done, _mm_loadu_ps(from + done));
+  _mm_sfence();
+#endif
+  return done;
+}
+
 /// Converts elements `first` to `end` of a continuous blob.
 void convert_run(const cv::Mat& from, cv::Mat& to, std::size_t first, std::size_t end, double scale, double mean) {
   constexpr std::size_t kLongestRow = 1 << 30;
+  if (from.type() == CV_32F && scale == 1 && mean == 0) {
+    first += stream_floats(from.ptr<float>() + first, to.ptr<float>() + first, end - first);
+  }
   for (; first < end; first += kLongestRow) {
     const auto count = static_cast<int>(std::min(end - first, kLongestRow));
     cv::Mat(1, count, from.type(), from.data + first * from.elemSize())
@@ -81,8 +102,8 @@ void convert(const cv::Mat& blob, cv::Mat& to, double scale, const cv::Scalar& m
       send_converted();
     }
   };
-  // A dozen threads saturate the memory.
-  const int threads = std::min({static_cast<int>(parts), cv::getNumThreads(), 12});
+  // So many threads saturate the memory.
+  const int threads = std::min({static_cast<int>(parts), cv::getNumThreads(), 16});
   if (threads <= 1) {
     work({});
   } else {
