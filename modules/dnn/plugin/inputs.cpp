@@ -118,8 +118,10 @@ int depth_in_net(const NetInput& input, const cv::Mat& blob, double scale, const
   return DNNCUDA_OPENCV < 500 || scale != 1 || mean != cv::Scalar() ? CV_32F : blob.depth();
 }
 
-int depth_to_stage(const cv::Mat& blob) {
-  return blob.depth() == CV_8U && blob.dims > 2 && blob.total() >= kLeastBytesForGpu ? CV_8U : CV_32F;
+/// The GPU finds a byte's mean by the shape that the Net gives the input, so that must be the blob's own.
+int depth_to_stage(const cv::Mat& blob, const cv::dnn::MatShape& shape) {
+  const bool is_large_image = blob.dims > 2 && blob.total() >= kLeastBytesForGpu;
+  return blob.depth() == CV_8U && is_large_image && shape == shape_of(blob) ? CV_8U : CV_32F;
 }
 
 }  // namespace
@@ -162,11 +164,11 @@ void StagedInputs::set(cv::dnn::Net& net, cv::InputArray blob, const cv::String&
   }
   // A request in flight may still be reading the last one.
   const bool is_shared = CV_XADD(&staged.data.u->refcount, 0) > 1;
-  if (is_shared || staged.data.depth() != depth_to_stage(mat) || owned_memory(staged.data) == nullptr) {
-    staged.data = room_for(mat, shape_of(staged.data));
+  const cv::dnn::MatShape in_net = shape_of(staged.data);
+  if (is_shared || staged.data.depth() != depth_to_stage(mat, in_net) || owned_memory(staged.data) == nullptr) {
+    staged.data = room_for(mat, in_net);
   }
-  const bool fits = likely != nullptr && index < likely->key.inputs.size() &&
-                    likely->key.inputs[index].shape == shape_of(staged.data);
+  const bool fits = likely != nullptr && index < likely->key.inputs.size() && likely->key.inputs[index].shape == in_net;
   const Sender send = [&](std::size_t first, std::size_t count) {
     staged.send(*likely->executor, index, first, count);
   };
@@ -180,7 +182,7 @@ void StagedInputs::set(cv::dnn::Net& net, cv::InputArray blob, const cv::String&
 }
 
 cv::Mat StagedInputs::room_for(const cv::Mat& blob, const cv::dnn::MatShape& shape) {
-  cv::Mat room = pool_.take(shape, depth_to_stage(blob));
+  cv::Mat room = pool_.take(shape, depth_to_stage(blob, shape));
   const bool is_pinned = owned_memory(room) != nullptr;
   return is_pinned || room.depth() == CV_32F ? room : cv::Mat(shape, CV_32F);
 }

@@ -48,6 +48,7 @@ class StagedInputs {
   void hand_back(cv::dnn::Net& net);
 
  private:
+  /// For bytes only if it is pinned: the GPU reads those where they lie.
   cv::Mat room_for(const cv::Mat& blob, const cv::dnn::MatShape& shape);
 
   PinnedPool pool_;
