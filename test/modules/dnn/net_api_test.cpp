@@ -211,7 +211,21 @@ struct PlainThreads : cv::parallel::ParallelForAPI {
   const char* getName() const override { return "plain"; }
 };
 
-TEST_F(NetApi, LargeBytesAreConvertedOnTheGpu) {
+class NetApiStaging : public NetApi {
+  void SetUp() override {
+    NetApi::SetUp();
+    cv::parallel::setParallelForBackend(std::make_shared<PlainThreads>(), false);
+    cv::setNumThreads(4);
+  }
+  void TearDown() override {
+    cv::parallel::setParallelForBackend(std::shared_ptr<cv::parallel::ParallelForAPI>(), false);
+    cv::setNumThreads(threads_);
+  }
+
+  const int threads_ = cv::getNumThreads();
+};
+
+TEST_F(NetApiStaging, LargeBytesAreConvertedOnTheGpu) {
   const std::vector<int> shape{2, 3, 401, 503};
   OnnxBuilder b;
   Net net = on_gpu(b.load({b.node("Neg", {b.input({2, 3, 401, 503})})}));
@@ -237,18 +251,13 @@ TEST_F(NetApi, LargeBytesAreConvertedOnTheGpu) {
   EXPECT_TRUE(is_near(net.forward(), right));
 }
 
-TEST_F(NetApi, ALargeInputIsStagedWhole) {
-  const int threads = cv::getNumThreads();
-  cv::parallel::setParallelForBackend(std::make_shared<PlainThreads>(), false);
-  cv::setNumThreads(4);
+TEST_F(NetApiStaging, ALargeInputIsStagedWhole) {
   OnnxBuilder b;
   Net net = on_gpu(b.load({b.node("Relu", {b.input({1, 3, 701, 1001})})}));
   for (const int seed : {0, 1}) {
     const cv::Mat input = synthetic_blob({1, 3, 701, 1001}, seed);
     EXPECT_TRUE(is_near(run(net, input), cv::max(input, 0)));
   }
-  cv::parallel::setParallelForBackend(std::shared_ptr<cv::parallel::ParallelForAPI>(), false);
-  cv::setNumThreads(threads);
 }
 
 TEST_F(NetApi, TheInputMayBeReusedAtOnceAndOutputsOutliveTheNet) {
