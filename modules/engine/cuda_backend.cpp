@@ -48,11 +48,7 @@ class CudaBackend : public Backend {
   bool has_tensor_cores() const override { return csl::capabilities_of(lane_->device).tensor_cores; }
 
   Peaks peaks() const override {
-    const auto read = [&](cudaDeviceAttr which) {
-      int value = 0;
-      csl::check(cudaDeviceGetAttribute(&value, which, lane_->device), "cudaDeviceGetAttribute");
-      return value;
-    };
+    const auto read = [&](cudaDeviceAttr which) { return attribute_of(lane_->device, which); };
     const int architecture = 10 * properties_.major + properties_.minor;
     const double cycles = 1e3 * read(cudaDevAttrClockRate) * read(cudaDevAttrMultiProcessorCount);
     // Dense products of halves in a multiprocessor's cycle. GeForce cards reach half of that with float sums.

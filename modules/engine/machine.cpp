@@ -36,12 +36,8 @@ std::string driver_release() {
 }
 
 int compute_capability(int device) {
-  const auto read = [&](cudaDeviceAttr which) {
-    int value = 0;
-    csl::check(cudaDeviceGetAttribute(&value, which, device), "cudaDeviceGetAttribute");
-    return value;
-  };
-  return 10 * read(cudaDevAttrComputeCapabilityMajor) + read(cudaDevAttrComputeCapabilityMinor);
+  return 10 * attribute_of(device, cudaDevAttrComputeCapabilityMajor) +
+         attribute_of(device, cudaDevAttrComputeCapabilityMinor);
 }
 
 std::string capability_text(int capability) {
@@ -99,6 +95,12 @@ void check_gpu(int device) {
 }
 
 }  // namespace
+
+int attribute_of(int device, cudaDeviceAttr which) {
+  int value = 0;
+  csl::check(cudaDeviceGetAttribute(&value, which, device), "cudaDeviceGetAttribute");
+  return value;
+}
 
 int usable_device(int device) {
   check_driver();

@@ -1,11 +1,15 @@
 // What the machine has, and why that may not be enough.
 #pragma once
 
+#include <cuda_runtime_api.h>
+
 #include <cstddef>
 
 #include "dnncuda/csl/error.hpp"
 
 namespace dnncuda::engine {
+
+int attribute_of(int device, cudaDeviceAttr which);
 
 /// The device's number, or for -1 the current one's. Throws, with the cause and its cure, unless we can run on it.
 int usable_device(int device);

@@ -1,7 +1,6 @@
 #include "samples/check/overflow.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 #include <set>
 
@@ -11,13 +10,6 @@ namespace dnncuda::check {
 namespace {
 
 using engine::Node;
-
-double largest_of(const cv::Mat& mat) {
-  double most = 0;
-  for (const float value : dnn::to_floats(mat))
-    most = std::isfinite(value) ? std::max<double>(most, std::abs(value)) : most;
-  return most;
-}
 
 bool stores_halves(const engine::Graph& graph, const Node& node) {
   return !node.op->is_view() && graph.values[node.outputs[0]].type == csl::DataType::Half;
@@ -49,7 +41,8 @@ std::map<int, double> magnitudes_of(const std::set<int>& layers, engine::Backend
   run_plan(backend, std::move(planned.plan), inputs, outputs);
   std::map<int, double> magnitudes;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    magnitudes[planned.delivery.downloads[i].pin.layer] = largest_of(outputs[i]);
+    const dnn::Delivery::Download& download = planned.delivery.downloads[i];
+    magnitudes[download.pin.layer] = dnn::to_constant(outputs[i], dnn::to_dims(download.info.shape)).largest();
   }
   return magnitudes;
 }
