@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <optional>
 
 namespace dnncuda::csl::normalization {
@@ -71,6 +72,11 @@ bool has_contiguous_rows(const Call& call) {
          });
 }
 
+/// Whole warps, made of whole teams.
+std::int64_t band_threads(std::int64_t strips) {
+  return std::max<std::int64_t>(std::lcm(strips * strips::kLanes, kWarp), 64);
+}
+
 /// Short segments read and compute more of their neighbours' steps again, but keep more of the GPU busy.
 std::optional<Plan> walking_plan(const Call& call, Plan plan, const Walk& walk, int longest, const Capabilities& gpu) {
   const Dims& shape = call.x.shape();
@@ -78,7 +84,7 @@ std::optional<Plan> walking_plan(const Call& call, Plan plan, const Walk& walk, 
   const std::int64_t images = lrn ? plan.positions[1].size : shape[0] * shape[1];
   const std::int64_t steps = lrn ? shape[1] : shape[2];
   const std::int64_t strips = ceil_div<std::int64_t>(lrn ? plan.positions[0].size : shape[3], walk.width());
-  const int threads = std::max(walk.lanes, 64);
+  const int threads = walk.bands ? static_cast<int>(band_threads(strips)) : std::max(walk.lanes, 64);
   const auto cut_into = [&](std::int64_t segment) {
     plan.segment = static_cast<int>(ceil_div(steps, ceil_div(steps, segment)));
     const std::int64_t groups = images * ceil_div<std::int64_t>(steps, plan.segment) * strips;
@@ -87,10 +93,10 @@ std::optional<Plan> walking_plan(const Call& call, Plan plan, const Walk& walk, 
   };
   plan.walk = walk;
   if (is_in_place(call)) {
-    // A group writes behind its own reads. So it must have the whole axis, and no halo in another group's strip.
+    // A group writes behind its own reads. So it must have the whole axis, and no halo in another block's strip.
     cut_into(steps);
     const bool leaves_gpu_idle = plan.geometry.blocks < gpu.multiprocessors && steps > 32;
-    return leaves_gpu_idle || (walk.halo > 0 && strips > 1) ? std::nullopt : std::optional(plan);
+    return leaves_gpu_idle || (walk.halo > 0 && strips > 1 && !walk.bands) ? std::nullopt : std::optional(plan);
   }
   const std::int64_t enough_blocks = std::int64_t{640} * gpu.multiprocessors / threads;
   cut_into(longest);
@@ -98,14 +104,34 @@ std::optional<Plan> walking_plan(const Call& call, Plan plan, const Walk& walk, 
   return plan;
 }
 
+/// For rows of `width` elements that lie along `axis`. Floats gain nothing, as memory bounds them either way.
+std::optional<Plan> band_plan(const Call& call, const Plan& axes, int axis, std::int64_t width, int longest,
+                              const Capabilities& gpu) {
+  const Walk walk = in_bands(strip_walk(size_of(call.x.type), radius_of(call), call.across == Across::Space,
+                                        call.means.has_value(), call.dy.has_value()));
+  const std::vector<Argument> arguments = arguments_of(call);
+  const auto has_gaps = [&](const Argument& each) {
+    return each.tensor != nullptr && each.tensor->strides()[axis] != width;
+  };
+  if (!axes.usual || walk.element_bytes != 2 || std::any_of(arguments.begin(), arguments.end(), has_gaps) ||
+      band_threads(ceil_div<std::int64_t>(width, walk.width())) > kMostBandThreads) {
+    return std::nullopt;
+  }
+  const std::optional<Plan> plan = walking_plan(call, axes, walk, longest, gpu);
+  return plan && plan->geometry.fits(gpu) ? plan : std::nullopt;
+}
+
 // Forward has arithmetic to spare, and is fastest in short segments: the blocks in flight then cover one compact range
 // of memory. Backward is bound by its instructions, and wants long ones.
 
 std::optional<Plan> choose_strips(const Call& call, const Capabilities& gpu) {
   if (!has_contiguous_rows(call)) return std::nullopt;
-  const Walk walk = divisive_walk(size_of(call.x.type), radius_of(call), call.means.has_value(), call.dy.has_value());
+  const Plan axes = tuned_plan(call, Kernel::Strips);
+  if (auto plan = band_plan(call, axes, 2, call.x.shape()[3], call.dy ? 256 : 56, gpu)) return plan;
+  const Walk walk =
+      strip_walk(size_of(call.x.type), radius_of(call), true, call.means.has_value(), call.dy.has_value());
   const int forward_rows = size_of(call.x.type) == 2 || call.means ? 32 : 8;
-  return walking_plan(call, tuned_plan(call, Kernel::Strips), walk, call.dy ? 256 : forward_rows, gpu);
+  return walking_plan(call, axes, walk, call.dy ? 256 : forward_rows, gpu);
 }
 
 std::optional<Plan> choose_planes(const Call& call, const Capabilities& gpu) {
@@ -118,7 +144,10 @@ std::optional<Plan> choose_planes(const Call& call, const Capabilities& gpu) {
   };
   const int forward_channels = size_of(call.x.type) == 2 ? 12 : 8;
   if (places % 4 == 0 && runs_are_aligned(lrn_pointers(call), {axes.channels, axes.positions[1]}, call.x.type, 4)) {
-    return walking_plan(call, axes, walk_of(1), call.dy ? 64 : forward_channels, gpu);
+    return walking_plan(call, axes, walk_of(1), call.dy ? 256 : forward_channels, gpu);
+  }
+  if (places * call.x.shape()[0] * call.x.shape()[1] == call.x.descriptor.size()) {
+    if (auto plan = band_plan(call, axes, 1, places, call.dy ? 128 : 26, gpu)) return plan;
   }
   // The widest strips are the fastest, as long as few of their lanes are idle.
   const bool fills_blocks = places * 10 >= round_up<std::int64_t>(places, walk_of(128).width()) * 9;

@@ -149,6 +149,7 @@ PlaneParams<T> params_of(const Call& call, const Plan& plan, Blend blend) {
 }  // namespace
 
 void launch_planes(const Context& context, const Call& call, const Plan& plan, Blend blend) {
+  if (plan.walk.bands) return launch_strips(context, call, plan, blend);
   with_type_and_window(call, plan, [&](auto element, auto radius, auto full) {
     using T = decltype(element);
     with_constant<1, 16, 32, 128>(plan.walk.lanes, [&](auto lanes) {

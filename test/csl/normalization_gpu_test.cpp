@@ -23,7 +23,7 @@ enum class Place : std::uint8_t {
 };
 
 /// What a plan does, besides its choice of a kernel.
-enum class Trait : std::uint8_t { Copies, TwoPasses, HaloAlongRun, HaloAcross, NoWorkspace };
+enum class Trait : std::uint8_t { Copies, TwoPasses, HaloAlongRun, HaloAcross, NoWorkspace, Bands };
 
 std::set<Trait> traits_of(const csl::normalization::Plan& plan) {
   const auto has_halo = [](const csl::normalization::TileAxis& axis) { return axis.step < axis.extent; };
@@ -32,6 +32,7 @@ std::set<Trait> traits_of(const csl::normalization::Plan& plan) {
   if (plan.tiling.two_passes) traits.insert(Trait::TwoPasses);
   if (has_halo(plan.tiling.run)) traits.insert(Trait::HaloAlongRun);
   if (std::any_of(plan.tiling.across.begin(), plan.tiling.across.end(), has_halo)) traits.insert(Trait::HaloAcross);
+  if (plan.walk.bands) traits.insert(Trait::Bands);
   if (plan.workspace_bytes == 0) traits.insert(Trait::NoWorkspace);
   return traits;
 }
@@ -153,7 +154,7 @@ class GpuWindows : public GpuNormalization, public testing::WithParamInterface<i
 INSTANTIATE_TEST_SUITE_P(GpuTuned, GpuWindows, testing::Range(1, 10));
 
 TEST_P(GpuWindows, LrnOverPlanes) {
-  for (const int positions : {3, 61, 64, 127, 129, 249, 1001}) {
+  for (const int positions : {3, 61, 64, 127, 129, 249, 1001, 1983}) {
     check_variants({Across::Channels, {2, 13, positions}, GetParam()});
     if (GetParam() == 5) check_variants({Across::Channels, {8, 13, positions}});  // These end on a vector boundary.
   }
@@ -200,6 +201,41 @@ TEST_F(GpuNormalization, DivisiveOverNarrowAndWidePlanes) {
     check_variants({Across::Space, shape});
   }
   EXPECT_EQ(kernels_, std::set{Kernel::Strips});
+}
+
+TEST_F(GpuNormalization, InBandsOfAnyAlignment) {
+  std::vector<Case> cases;
+  for (const Dims& shape : {Dims{3, 1, 1, 1}, Dims{1, 5, 21, 3}, Dims{1, 3, 31, 55}, Dims{1, 1, 32, 57},
+                            Dims{1, 3, 11, 113}, Dims{1, 1, 19, 224}, Dims{1, 1, 7, 895}, Dims{70, 99, 11, 1}})
+    cases.push_back({Across::Space, shape});
+  for (const Dims& shape : {Dims{3, 2, 3}, Dims{5, 21, 7, 7}, Dims{1, 32, 65}, Dims{2, 11, 27, 27}, Dims{1, 3, 1023}})
+    cases.push_back({Across::Channels, shape});
+  for (Case c : cases) {
+    c.x.offset = c.others.offset = static_cast<int>(-csl::element_count(c.shape) & 7);  // So they end on a vector.
+    for (const Place place : {Place::Apart, Place::Usual, Place::Other}) {
+      c.out.offset = place == Place::Apart ? 3 : c.x.offset;
+      c.place = place;
+      for (int form = 0; form < (c.across == Across::Channels ? 2 : 5); ++form) {
+        c.blend = random_.coin() ? kMixing : csl::Blend{};
+        traits_.clear();
+        check(c, random_.coin() ? DataType::Half : DataType::BFloat16, static_cast<Form>(form));
+        EXPECT_TRUE(traits_.count(Trait::Bands)) << csl::to_string(c.shape);
+      }
+    }
+  }
+}
+
+/// A band holds the ends of other rows and planes, which a window must not see.
+TEST_F(GpuNormalization, DivisiveKeepsANanInItsWindow) {
+  const csl::LrnDescriptor lrn = lrn_of(5, 2, 0.75, 1.5);
+  Array values = random_.array({1, 8, 13, 13}, -2, 2, DataType::Half);
+  for (const int place : {12, 13 * 13 - 1, 2 * 13 * 13}) values.values[place] = NAN;
+  TestTensor x(DataType::Half, TensorDescriptor(values.shape));
+  const TestTensor y(DataType::Half, TensorDescriptor(values.shape));
+  x.write(values);
+  csl::detail::normalize(stream(), {Across::Space, lrn, x.get(), y.get()}, {});
+  const std::vector<double> results = y.read().values;
+  EXPECT_EQ(std::count_if(results.begin(), results.end(), [](double result) { return std::isnan(result); }), 3 * 9);
 }
 
 TEST_F(GpuNormalization, DivisiveFarFromZeroCancelsNothing) {
@@ -268,7 +304,7 @@ TEST_F(GpuNormalization, InPlaceByWalking) {
   }
   check_in_place({Across::Channels, {600, 70, 5}});
   EXPECT_EQ(kernels_, (std::set{Kernel::Planes, Kernel::Strips}));
-  EXPECT_EQ(traits_, std::set{Trait::NoWorkspace});
+  EXPECT_EQ(traits_, (std::set{Trait::NoWorkspace, Trait::Bands}));
 }
 
 TEST_F(GpuNormalization, InPlaceOverPixels) {

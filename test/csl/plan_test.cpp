@@ -108,7 +108,8 @@ TEST(NormalizationPlan, InPlaceCopiesOnlyWhereBlocksShareElements) {
   EXPECT_EQ(route(Across::Channels, {8, 2048, 7, 7}, Layout::ChannelsLast), std::pair(Kernel::Pixels, false));
   EXPECT_EQ(route(Across::Channels, {8, 2056, 7, 7}, Layout::ChannelsLast), std::pair(Kernel::Pixels, true));
   EXPECT_EQ(route(Across::Space, {256, 96, 56, 56}), std::pair(Kernel::Strips, false));
-  EXPECT_EQ(route(Across::Space, {256, 96, 57, 57}), std::pair(Kernel::Strips, true));
+  EXPECT_EQ(route(Across::Space, {256, 96, 57, 896}), std::pair(Kernel::Strips, false));
+  EXPECT_EQ(route(Across::Space, {256, 96, 57, 897}), std::pair(Kernel::Strips, true));
   EXPECT_EQ(route(Across::Space, {8, 8, 16, 16, 16}), std::pair(Kernel::Tiles, false));
   EXPECT_EQ(route(Across::Space, {8, 8, 64, 64, 64}), std::pair(Kernel::Tiles, true));
 }
