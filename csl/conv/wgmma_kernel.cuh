@@ -10,12 +10,6 @@
 
 namespace dnncuda::csl::nn {
 
-/// Tells the compiler that all of a warp has this value, so that it can use uniform registers.
-template <class T>
-__device__ __forceinline__ T uniform(T value) {
-  return __shfl_sync(~0U, value, 0);
-}
-
 /// A position in a ring.
 struct Cursor {
   /// After `count` stages.

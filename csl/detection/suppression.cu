@@ -12,12 +12,17 @@ using Form = Suppression::Form;
 
 constexpr int kTile = 256;
 constexpr int kWords = kTile / kWarp;
-constexpr int kShares = 4;  ///< Threads for each candidate.
-constexpr int kBlock = kTile * kShares;
+/// Warp n answers for candidate n of each word, and its lanes hold the boxes that those are compared with. So a
+/// candidate that is beaten costs nothing more.
+constexpr int kBlock = kWarp * kWarp;
 
+/// The sort clears it.
 struct RowState {
   __device__ __forceinline__ static int survivors_in(unsigned long long progress) {
     return static_cast<int>(progress & 0xffffffffU);
+  }
+  __device__ __forceinline__ static int tiles_in(unsigned long long progress) {
+    return static_cast<int>(progress >> 32);
   }
 
   unsigned long long progress;  ///< The number of finished tiles, above that of their survivors.
@@ -38,9 +43,20 @@ struct Strided {
   std::int64_t step[3] = {};
 };
 
+/// A row has its state, and then each survivor's place plus one. So a place shows by itself whether it has arrived, and
+/// no fence has to order it before the progress.
 struct Survivors {
-  RowState* states;
-  int* places;  ///< Rows x most.
+  static constexpr int kStateWords = sizeof(RowState) / sizeof(int);
+
+  __host__ __device__ __forceinline__ int pitch() const { return kStateWords + (most + 1) / 2 * 2; }
+  __device__ __forceinline__ RowState& state(std::int64_t row) const {
+    return *reinterpret_cast<RowState*>(words + row * pitch());
+  }
+  __device__ __forceinline__ int* entries(std::int64_t row) const { return words + row * pitch() + kStateWords; }
+  __device__ __forceinline__ int count(std::int64_t row) const { return RowState::survivors_in(state(row).progress); }
+  __device__ __forceinline__ int place(std::int64_t row, std::int64_t rank) const { return entries(row)[rank] - 1; }
+
+  int* words;
   int most;
   std::int64_t rows;
   Divisor classes;
@@ -73,174 +89,246 @@ __device__ __forceinline__ float4 corners_of(const float* box, std::int64_t step
   return {b.x - b.z / 2, b.y - b.w / 2, b.x + b.z / 2, b.y + b.w / 2};
 }
 
-/// No product is fused with a sum, so an overlap at the threshold falls on the same side as on a CPU. Only one that is
-/// near it needs the division.
-__device__ __forceinline__ bool overlap(float4 a, float4 b, float margin, float most) {
-  const float4 common{fmaxf(a.x, b.x), fmaxf(a.y, b.y), fminf(a.z, b.z), fminf(a.w, b.w)};
-  const auto area = [&](float4 box) { return __fmul_rn(box.z - box.x + margin, box.w - box.y + margin); };
-  const float shared = area(common);
-  const float both = area(a) + area(b) - shared;
-  const float excess = shared - most * both;
-  const bool meet = common.z >= common.x && common.w >= common.y && shared > 0;
-  const bool is_clear = both > 1e-30F && fabsf(excess) > 1e-5F * both;
-  if (meet && !is_clear) return shared / both > most;
-  return meet && excess > 0;
+struct Box {
+  float4 corners;
+  float area;
+  float group;
+};
+
+/// In shared memory.
+template <int Count>
+struct Boxes {
+  __device__ __forceinline__ Box operator[](int i) const { return {corners[i], rest[i].x, rest[i].y}; }
+  __device__ __forceinline__ void set(int i, const Box& box) {
+    corners[i] = box.corners;
+    rest[i] = {box.area, box.group};
+  }
+
+  float4 corners[Count];
+  float2 rest[Count];
+};
+
+struct Overlap {
+  /// No product is fused with a sum, so an overlap at the threshold falls on the same side as on a CPU.
+  __device__ __forceinline__ float area_of(float4 box) const {
+    return __fmul_rn(box.z - box.x + margin, box.w - box.y + margin);
+  }
+
+  float margin;
+  float most;
+};
+
+/// Tells whether two boxes overlap too much. It does without the division, and so without a branch, unless `Divides`.
+template <bool Divides>
+struct Judge {
+  __device__ __forceinline__ bool clash(const Box& a, const Box& b) {
+    const float4 common{fmaxf(a.corners.x, b.corners.x), fmaxf(a.corners.y, b.corners.y),
+                        fminf(a.corners.z, b.corners.z), fminf(a.corners.w, b.corners.w)};
+    const float shared = overlap.area_of(common);
+    const float both = a.area + b.area - shared;
+    const bool meet = common.z >= common.x && common.w >= common.y && shared > 0 && a.group == b.group;
+    if constexpr (Divides) return meet && shared / both > overlap.most;
+    const float excess = shared - overlap.most * both;
+    if (meet && !(fabsf(excess) > 1e-5F * both + 1e-30F)) doubts = 1;
+    return meet && excess > 0;
+  }
+
+  Overlap overlap;
+  unsigned doubts = 0;  ///< Whether an overlap was too near the threshold for that.
+};
+
+/// The warp does `work` with the quick judge, and again with the exact one if a lane had doubts.
+template <class Work>
+__device__ __forceinline__ void judged(Overlap overlap, Work work) {
+  Judge<false> quick{overlap};
+  work(quick);
+  Judge<true> exact{overlap};
+  if (__any_sync(kAllLanes, quick.doubts) != 0) work(exact);
 }
 
 struct SharedTile {
-  float4 own[kTile];
-  float4 earlier[kBlock];
-  float own_groups[kTile];
-  float earlier_groups[kBlock];
-  unsigned rivals[kWords][kTile];  ///< For each candidate, a bit for each better one of the tile that it overlaps.
+  Boxes<kTile> own;
+  Boxes<kBlock> earlier;
+  /// For each candidate, a bit for each that it overlaps, up to its own word. The spare word avoids bank conflicts.
+  unsigned rivals[kTile][kWords + 1];
   int places[kTile];
-  unsigned beaten[kWords];  ///< By a survivor of an earlier tile.
+  unsigned unbeaten[kWarp];  ///< For each warp, a bit for each of its candidates that no earlier tile beats.
   unsigned long long progress;
   int tile;
 };
 
-__device__ __forceinline__ bool is_beaten(const SharedTile& shared, int slot) {
-  return (shared.beaten[slot / kWarp] >> slot % kWarp & 1) != 0;
+__device__ __forceinline__ int lowest_bit(unsigned bits) { return __ffs(static_cast<int>(bits)) - 1; }
+
+/// For the words that blocks tell each other.
+template <class T>
+__device__ __forceinline__ volatile T& between_blocks(T& word) {
+  return word;
 }
 
-__device__ __forceinline__ unsigned long long load_acquiring(const unsigned long long& word) {
-  unsigned long long value;
-  asm volatile("ld.acquire.gpu.u64 %0, [%1];" : "=l"(value) : "l"(&word) : "memory");
-  return value;
+/// Those of the warp's `unbeaten` candidates that clash with none of `count` earlier survivors. It takes two candidates
+/// at a time, so that their steps overlap.
+__device__ __forceinline__ unsigned outlast(const SharedTile& shared, Overlap overlap, int warp, unsigned unbeaten,
+                                            int count) {
+#pragma unroll 1
+  for (int first = 0; first < count && unbeaten != 0; first += kWarp) {
+    const Box survivor = shared.earlier[min(first + static_cast<int>(threadIdx.x % kWarp), count - 1)];
+    const unsigned before = unbeaten;
+    judged(overlap, [&](auto& judge) {
+      unbeaten = before;
+#pragma unroll 1
+      for (unsigned left = before; left != 0;) {
+        const int words[2] = {lowest_bit(left), kWarp - 1 - __clz(static_cast<int>(left))};
+#pragma unroll
+        for (const int word : words) {
+          const bool loses = judge.clash(shared.own[word * kWarp + warp], survivor);
+          if (__any_sync(kAllLanes, loses) != 0) unbeaten &= ~(1U << word);
+          left &= ~(1U << word);
+        }
+      }
+    });
+  }
+  return unbeaten;
 }
 
-/// It also publishes what the other lanes wrote before the warp last met.
-__device__ __forceinline__ void store_releasing(unsigned long long& word, unsigned long long value) {
-  asm volatile("st.release.gpu.u64 [%0], %1;" ::"l"(&word), "l"(value) : "memory");
+__device__ __forceinline__ void find_rivals(SharedTile& shared, Overlap overlap, int warp, unsigned unbeaten) {
+  const auto lane = static_cast<int>(threadIdx.x % kWarp);
+#pragma unroll 1
+  for (; unbeaten != 0; unbeaten &= unbeaten - 1) {
+    const int slot = lowest_bit(unbeaten) * kWarp + warp;
+    const Box own = shared.own[slot];
+    unsigned rivals = 0;  // Lane n keeps those of word n.
+    judged(overlap, [&](auto& judge) {
+#pragma unroll
+      for (int word = 0; word < kWords; ++word) {
+        if (word % 2 == 0 && word > slot / kWarp) break;
+        const unsigned bits = __ballot_sync(kAllLanes, judge.clash(own, shared.own[word * kWarp + lane]));
+        if (lane == word) rivals = bits;
+      }
+    });
+    if (lane < kWords) shared.rivals[slot][lane] = rivals;
+  }
 }
 
-/// Gives a bit for each survivor of the tile. One warp does it all, as the later tiles wait for this and barriers are
-/// slow. Each round settles at least the first candidate that was still wrong.
-__device__ __forceinline__ void settle(const SharedTile& shared, unsigned (&kept)[kWords]) {
+struct Settled {
+  unsigned kept;  ///< A bit for each word whose candidate in this lane is among the survivors.
+  int total;      ///< Of the row, so far.
+};
+
+/// Finds the tile's survivors, and puts them after the `count` earlier ones, up to `most` in all. One warp does it all,
+/// as the later tiles wait for this and barriers are slow.
+__device__ __forceinline__ Settled settle(const SharedTile& shared, int* entries, int count, int most) {
+  const auto lane = static_cast<int>(threadIdx.x);
+  const unsigned unbeaten = shared.unbeaten[lane];
+  const unsigned lanes_below = (1U << lane) - 1;
+  // All is loaded first, as each step below waits for the one before.
+  unsigned rivals[kWords][kWords];
 #pragma unroll
   for (int word = 0; word < kWords; ++word) {
-    const int slot = word * kWarp + static_cast<int>(threadIdx.x);
-    unsigned rivals = 0;
 #pragma unroll
-    for (int earlier = 0; earlier < word; ++earlier) rivals |= shared.rivals[earlier][slot] & kept[earlier];
-    const bool is_candidate = rivals == 0 && !is_beaten(shared, slot);
-    const unsigned neighbours = shared.rivals[word][slot];
-    kept[word] = 0;
-    for (unsigned before = ~0U; kept[word] != before;) {
+    for (int other = 0; other <= word; ++other) rivals[word][other] = shared.rivals[word * kWarp + lane][other];
+  }
+  unsigned kept[kWords];
+#pragma unroll
+  for (int word = 0; word < kWords; ++word) {
+    unsigned beaters = ~unbeaten >> word & 1;
+#pragma unroll
+    for (int earlier = 0; earlier < word; ++earlier) beaters |= rivals[word][earlier] & kept[earlier];
+    // Each round settles at least the first candidate that was still wrong.
+    kept[word] = __ballot_sync(kAllLanes, beaters == 0);
+    for (unsigned before = 0; kept[word] != before;) {
       before = kept[word];
-      kept[word] = __ballot_sync(kAllLanes, is_candidate && (neighbours & before) == 0);
+      kept[word] = __ballot_sync(kAllLanes, (beaters | (rivals[word][word] & lanes_below & before)) == 0);
     }
   }
-}
-
-/// Calls `visit(slot, position)` for those of the lane's slots that are among the first `most` survivors. Returns how
-/// many there are then.
-template <class Visit>
-__device__ __forceinline__ int for_each_survivor(const unsigned (&kept)[kWords], int count, int most, Visit visit) {
+  unsigned own = 0;
 #pragma unroll
   for (int word = 0; word < kWords; ++word) {
-    const int position = count + lanes_before(kept[word]);
-    if ((kept[word] >> threadIdx.x & 1) != 0 && position < most) visit(word * kWarp + threadIdx.x, position);
+    const int position = count + __popc(kept[word] & lanes_below);
+    const int entry = shared.places[word * kWarp + lane] + 1;
+    if ((kept[word] >> lane & 1) != 0 && position < most) {
+      between_blocks(entries[position]) = entry;
+      own |= 1U << word;
+    }
     count += __popc(kept[word]);
   }
-  return min(count, most);
+  return {own, min(count, most)};
 }
 
-__global__ void __launch_bounds__(kBlock) suppress_tiles(const __grid_constant__ SuppressParams p) {
+__global__ void __launch_bounds__(kBlock, 1) suppress_tiles(const __grid_constant__ SuppressParams p) {
   SharedTile& shared = *reinterpret_cast<SharedTile*>(dynamic_shared_memory());
   const int thread = static_cast<int>(threadIdx.x);
-  const int slot = thread % kTile;
-  const int share = thread / kTile;
+  const int warp = uniform(thread / kWarp);
   const std::int64_t row = blockIdx.x % p.survivors.rows;
   std::int64_t image = row;
   const std::int64_t label = p.survivors.classes.take(image);
-  RowState& state = p.survivors.states[row];
-  int* survivors = p.survivors.places + row * p.survivors.most;
-  const auto box_at = [&](int place) { return corners_of(p.boxes.at(image, label, place), p.coordinate_step, p.form); };
-  const auto group_at = [&](int place) { return p.groups.data != nullptr ? *p.groups.at(image, label, place) : 0; };
+  RowState& state = p.survivors.state(row);
+  int* entries = p.survivors.entries(row);
   await_previous_kernel();
-  const int candidates = label == p.ignored_class ? 0 : p.sorted.counts[row];
+  const int candidates = uniform(label == p.ignored_class ? 0 : p.sorted.counts[row]);
   if (blockIdx.x / p.survivors.rows * kTile >= candidates) return;
-  const float most_overlap = *p.most_overlap;
-  const float margin = p.form == Form::Pixels ? 1 : 0;
+  const Overlap overlap{p.form == Form::Pixels ? 1.0F : 0.0F, *p.most_overlap};
+  const auto box_at = [&](int place) {
+    const float4 corners = corners_of(p.boxes.at(image, label, place), p.coordinate_step, p.form);
+    return Box{corners, overlap.area_of(corners), p.groups.data != nullptr ? *p.groups.at(image, label, place) : 0};
+  };
 
   for (;;) {
     if (thread == 0) shared.tile = atomicAdd(&state.next_tile, 1);
     __syncthreads();
-    const int tile = shared.tile;
+    const int tile = uniform(shared.tile);
     if (std::int64_t{tile} * kTile >= candidates) return;
-    const bool exists = slot < candidates - tile * kTile;
-    if (share == 0) {
-      const int place = shared.places[slot] = exists ? p.sorted.place(row, tile * kTile + slot) : 0;
-      shared.own[slot] = box_at(place);
-      shared.own_groups[slot] = group_at(place);
-      const unsigned missing = __ballot_sync(kAllLanes, !exists);
-      if (slot % kWarp == 0) shared.beaten[slot / kWarp] = missing;
+    const int size = min(candidates - tile * kTile, kTile);
+    if (thread < kTile) {
+      shared.places[thread] = thread < size ? p.sorted.place(row, tile * kTile + thread) : 0;
+      shared.own.set(thread, box_at(shared.places[thread]));
     }
     __syncthreads();
-    const float4 box = shared.own[slot];
-    const float group = shared.own_groups[slot];
+    unsigned unbeaten = (1U << (size + kWarp - 1 - warp) / kWarp) - 1;
     int seen = 0;
     bool is_next = false;
     // Compares the tile with the survivors that have appeared. Returns false if there are enough of them.
     const auto meet_survivors = [&](bool waits) {
-      if (thread == 0) {
-        unsigned long long now = load_acquiring(state.progress);
-        while (waits && static_cast<int>(now >> 32) != tile && RowState::survivors_in(now) == seen)
-          now = load_acquiring(state.progress);
-        shared.progress = now;
+      // The first warp reads the next entries together with the progress, which saves a trip to memory.
+      int entry = 0;
+      for (bool polls = warp == 0; polls;) {
+        const unsigned long long seen_by_lane = between_blocks(state.progress);
+        if (seen + thread < p.survivors.most) entry = between_blocks(entries[seen + thread]);
+        const unsigned long long now = uniform(seen_by_lane);
+        polls = waits && RowState::tiles_in(now) != tile && RowState::survivors_in(now) == seen;
+        if (thread == 0 && !polls) shared.progress = now;
       }
       __syncthreads();
-      const int published = RowState::survivors_in(shared.progress);
+      const unsigned long long progress = uniform(shared.progress);
+      const int published = RowState::survivors_in(progress);
       if (published >= p.survivors.most) return false;
       const int count = min(published - seen, kBlock);
-      is_next = static_cast<int>(shared.progress >> 32) == tile && seen + count == published;
+      is_next = RowState::tiles_in(progress) == tile && seen + count == published;
       if (thread < count) {
-        const int survivor = __ldcg(survivors + seen + thread);
-        shared.earlier[thread] = box_at(survivor);
-        shared.earlier_groups[thread] = group_at(survivor);
+        while (entry == 0) entry = between_blocks(entries[seen + thread]);
+        shared.earlier.set(thread, box_at(entry - 1));
       }
       seen += count;
-      const bool was_beaten = is_beaten(shared, slot);
       __syncthreads();
-      bool loses = false;
-#pragma unroll 4
-      for (int i = share; i < count && !was_beaten; i += kShares) {
-        loses |= overlap(box, shared.earlier[i], margin, most_overlap) && group == shared.earlier_groups[i];
-      }
-      const unsigned losers = __ballot_sync(kAllLanes, loses);
-      if (losers != 0 && thread % kWarp == 0) atomicOr(&shared.beaten[slot / kWarp], losers);
+      unbeaten = outlast(shared, overlap, warp, unbeaten, count);
       return true;
     };
 
     // Late in a row most candidates are beaten already, and need not be compared with each other.
-    if (tile > 0 && !meet_survivors(false)) return;
-    __syncthreads();
-    for (int word = share; word <= slot / kWarp; word += kShares) {
-      unsigned bits = 0;
-      for (unsigned left = ~shared.beaten[word]; left != 0; left &= left - 1) {
-        const int other = word * kWarp + __ffs(static_cast<int>(left)) - 1;
-        if (overlap(box, shared.own[other], margin, most_overlap) && other < slot && group == shared.own_groups[other])
-          bits |= left & -left;
-      }
-      shared.rivals[word][slot] = bits;
+#pragma unroll 1
+    for (bool is_first = true; !is_next; is_first = false) {
+      if (!meet_survivors(!is_first)) return;
+      if (is_first) find_rivals(shared, overlap, warp, unbeaten);
     }
-    while (tile > 0 && !is_next) {
-      if (!meet_survivors(true)) return;
-    }
+    if (thread % kWarp == 0) shared.unbeaten[warp] = unbeaten;
     __syncthreads();
 
-    if (thread >= kWarp) continue;
-    unsigned kept[kWords];
-    settle(shared, kept);
-    const int total = for_each_survivor(kept, seen, p.survivors.most,
-                                        [&](int own, int position) { survivors[position] = shared.places[own]; });
-    __syncwarp();
-    if (thread == 0) store_releasing(state.progress, static_cast<unsigned long long>(tile + 1) << 32 | total);
-    if (p.kept_scores.data == nullptr) continue;
-    for_each_survivor(kept, seen, p.survivors.most, [&](int own, int /*position*/) {
-      *p.kept_scores.at(image, label, shared.places[own]) = *p.scores.at(image, label, shared.places[own]);
-    });
+    if (warp > 0) continue;
+    const Settled settled = settle(shared, entries, seen, p.survivors.most);
+    if (thread == 0) between_blocks(state.progress) = static_cast<unsigned long long>(tile + 1) << 32 | settled.total;
+    for (unsigned left = p.kept_scores.data != nullptr ? settled.kept : 0; left != 0; left &= left - 1) {
+      const int place = shared.places[lowest_bit(left) * kWarp + thread];
+      *p.kept_scores.at(image, label, place) = *p.scores.at(image, label, place);
+    }
   }
 }
 
@@ -262,21 +350,21 @@ __global__ void __launch_bounds__(kThreads) list_rows(const __grid_constant__ Li
   std::int64_t before = 0;
   std::int64_t total = 0;
   for (std::int64_t other = threadIdx.x; other < all.rows; other += kThreads) {
-    const int count = RowState::survivors_in(all.states[other].progress);
+    const int count = all.count(other);
     total += count;
     if (other < row) before += count;
   }
   before = block_sum(before);
   total = block_sum(total);
   if (blockIdx.x == 0 && threadIdx.x == 0) *p.count = total;
-  const int own = RowState::survivors_in(all.states[row].progress);
+  const int own = all.count(row);
   const auto write = [&](std::int64_t to, std::int64_t a, std::int64_t b, std::int64_t c) {
     p.rows[3 * to] = a;
     p.rows[3 * to + 1] = b;
     p.rows[3 * to + 2] = c;
   };
   for (std::int64_t i = first + threadIdx.x; i < first + kListed && i < all.most; i += kThreads) {
-    if (i < own) write(before + i, image, label, all.places[row * all.most + i]);
+    if (i < own) write(before + i, image, label, all.place(row, i));
     if (row * all.most + i >= total) write(row * all.most + i, 0, 0, 0);
   }
 }
@@ -298,8 +386,8 @@ __global__ void __launch_bounds__(kThreads) gather_records(const __grid_constant
   const std::int64_t rank = p.most.take(image);
   await_previous_kernel();
   if (image >= all.rows) return;
-  const bool exists = rank < RowState::survivors_in(all.states[image].progress);
-  p.y[index] = exists ? p.scores.at(image, 0, all.places[image * all.most + rank])[field] : p.filler;
+  const bool exists = rank < all.count(image);
+  p.y[index] = exists ? p.scores.at(image, 0, all.place(image, rank))[field] : p.filler;
 }
 
 struct FillParams {
@@ -325,24 +413,23 @@ class Suppressor {
     const Dims& shape = inputs.scores.shape();
     const std::int64_t rows = shape[0] * shape[1];
     const auto most = static_cast<int>(inputs.how.most_survivors(shape[2]));
-    survivors_ = {workspace.take<RowState>(rows), workspace.take<int>(rows * most), most, rows, Divisor(shape[1])};
+    survivors_ = {nullptr, most, rows, Divisor(shape[1])};
+    survivors_.words = workspace.take<int>(rows * survivors_.pitch());
   }
 
   const Survivors& run(const Context& context, Strided kept_scores) const {
-    check(cudaMemsetAsync(survivors_.states, 0, survivors_.rows * sizeof(RowState), context.stream), "cudaMemsetAsync");
     const SuppressParams params{in_.how.form,
                                 in_.how.ignored_class,
                                 Strided(in_.boxes),
                                 in_.boxes.strides()[3],
                                 in_.most_overlap,
-                                sorter_.run(context),
+                                sorter_.run(context, {survivors_.words, survivors_.rows * survivors_.pitch()}),
                                 survivors_,
                                 Strided(in_.scores),
                                 in_.groups ? Strided(*in_.groups) : Strided(),
                                 kept_scores};
-    const auto each_row =
-        std::min<std::int64_t>(ceil_div(candidates_, kTile),
-                               ceil_div<std::int64_t>(capabilities_for(context).multiprocessors, survivors_.rows));
+    const auto each_row = std::clamp<std::int64_t>(capabilities_for(context).multiprocessors / survivors_.rows, 1,
+                                                   ceil_div(candidates_, kTile));
     launch(context, {survivors_.rows * each_row, kBlock, 1, sizeof(SharedTile)}, suppress_tiles, params);
     return survivors_;
   }

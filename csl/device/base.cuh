@@ -36,6 +36,13 @@ __device__ __forceinline__ void await_previous_kernel() {
 #endif
 }
 
+/// Tells the compiler that all of a warp has this value, so that it can use uniform registers, and knows that a branch
+/// on it keeps the warp together.
+template <class T>
+__device__ __forceinline__ T uniform(T value) {
+  return __shfl_sync(~0U, value, 0);
+}
+
 __device__ __forceinline__ unsigned char* dynamic_shared_memory() {
   extern __shared__ __align__(16) unsigned char memory[];
   return memory;

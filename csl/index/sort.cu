@@ -26,6 +26,7 @@ struct TileParams {
   bool largest_first;
   const float* threshold;
   Runs<Key> to;
+  Cleared cleared;
 };
 
 /// All ones for an element that takes no part.
@@ -69,6 +70,8 @@ __global__ void __launch_bounds__(kSortTile) sort_tiles(const __grid_constant__ 
   std::int64_t offsets[2] = {};
   p.rows.advance(row, offsets);
   await_previous_kernel();
+  for (std::int64_t i = flat_thread_index(); i < p.cleared.count; i += std::int64_t{gridDim.x} * kSortTile)
+    p.cleared.words[i] = 0;
   Key key = kNone;
   if (row < p.rows.count() && place < p.length) key = key_of(p, offsets[1] + place * p.step, place);
 
@@ -194,7 +197,7 @@ RowSorter::RowSorter(const RowSort& sort, WorkspaceLayout& workspace)
 }
 
 template <class Key>
-SortedRows RowSorter::run_with(const Context& context) const {
+SortedRows RowSorter::run_with(const Context& context, Cleared cleared) const {
   const auto runs_at = [&](std::size_t i) {
     return Runs<Key>{static_cast<Key*>(keys_[i % 2]), counts_[i % 2], Divisor(levels_[i].runs),
                      Divisor(levels_[i].capacity)};
@@ -208,7 +211,8 @@ SortedRows RowSorter::run_with(const Context& context) const {
                                Divisor(tile_),
                                sort_.largest_first,
                                sort_.threshold,
-                               runs_at(0)};
+                               runs_at(0),
+                               cleared};
   const auto blocks = ceil_div<std::int64_t>(rows_ * levels_[0].runs * tile_, kSortTile);
   launch(context, {blocks, kSortTile, 1, 2 * kSortTile * sizeof(Key)}, sort_tiles<Key>, params);
   for (std::size_t i = 0; i + 1 < levels_.size(); ++i) {
@@ -219,8 +223,8 @@ SortedRows RowSorter::run_with(const Context& context) const {
   return {reinterpret_cast<const int*>(last.keys), sizeof(Key) / sizeof(int), sort_.kept, last.counts};
 }
 
-SortedRows RowSorter::run(const Context& context) const {
-  return sort_.x.type == DataType::Int64 ? run_with<WideKey>(context) : run_with<NarrowKey>(context);
+SortedRows RowSorter::run(const Context& context, Cleared cleared) const {
+  return sort_.x.type == DataType::Int64 ? run_with<WideKey>(context, cleared) : run_with<NarrowKey>(context, cleared);
 }
 
 }  // namespace dnncuda::csl::nn

@@ -27,15 +27,22 @@ struct RowSort {
   const float* threshold = nullptr;  ///< On the GPU. Only floats above it take part.
 };
 
+/// Memory that the sort's first kernel sets to zero, for a kernel after it. A memset in between would keep their
+/// launches from overlapping.
+struct Cleared {
+  int* words = nullptr;
+  std::int64_t count = 0;
+};
+
 class RowSorter {
  public:
   RowSorter(const RowSort& sort, WorkspaceLayout& workspace);
 
-  SortedRows run(const Context& context) const;
+  SortedRows run(const Context& context, Cleared cleared = {}) const;
 
  private:
   template <class Key>
-  SortedRows run_with(const Context& context) const;
+  SortedRows run_with(const Context& context, Cleared cleared) const;
 
   /// The sorted runs of each row after a launch.
   struct Level {
