@@ -31,7 +31,7 @@ std::int64_t tiles_of(const AnyTensor& y, Halo halo) {
 FirstInput source_of(const std::optional<Unpacked>& unpacked, const SharedLayout& layout) {
   if (!unpacked) return {};
   const AnyTensor& x = unpacked->x;
-  return {Image<float>(x),
+  return {Image<void>(x),
           x.strides()[1],
           static_cast<int>(x.shape()[1]),
           Divisor(layout.width * unpacked->block[1]),
@@ -51,7 +51,8 @@ std::vector<Halo> halos_for(const TiledConvolution& convolution, const std::opti
   const Window& window = convolution.window;
   const std::int64_t channels = y.shape()[1];
   const bool can_read =
-      unpacked ? x.type == DataType::Float && x.shape()[1] <= kMostFirstChannels : has_channel_vectors(x);
+      unpacked ? (x.type == DataType::Float || x.type == DataType::Half) && x.shape()[1] <= kMostFirstChannels
+               : has_channel_vectors(x);
   if (!gpu.tensor_cores || !can_read ||
       !takes_vectors(over_image(convolution.epilogue), widest_vector(convolution.x.type)) ||
       x.descriptor.extent() >= kLimit || y.descriptor.size() >= kLimit || convolution.x.shape()[1] > 256 ||
@@ -76,14 +77,14 @@ Generated generate(const TiledConvolution& convolution, const std::optional<Unpa
   const AnyTensor& y = convolution.y();
   const Formula epilogue(convolution.epilogue.expression, over_image(convolution.epilogue),
                          std::min(halo.filters / 4, widest_vector(convolution.x.type)));
-  const jit::Kernel kernel(
-      {"halo_convolution",
-       "csl/conv/halo_kernel.cuh",
-       params_for("HaloParams", convolution.x.type),
-       jit::instance("convolve_halos", {static_cast<int>(convolution.math), halo.filters, halo.rows, unpacked ? 1 : 0}),
-       8 * kWarp,
-       {epilogue.source}},
-      gpu);
+  const jit::Kernel kernel({"halo_convolution",
+                            "csl/conv/halo_kernel.cuh",
+                            params_for("HaloParams", convolution.x.type),
+                            jit::instance("convolve_halos", {static_cast<int>(convolution.math), halo.filters,
+                                                             halo.rows, unpacked ? size_of(unpacked->x.type) : 0}),
+                            8 * kWarp,
+                            {epilogue.source}},
+                           gpu);
   const SharedLayout layout = layout_of(convolution, halo);
   const std::int64_t tiles = tiles_of(y, halo);
   const auto filter_groups = ceil_div<std::int64_t>(y.shape()[1], halo.filters);

@@ -37,7 +37,7 @@ struct SharedLayout {
 };
 
 struct FirstInput {
-  Image<float> image;
+  Image<void> image;
   std::int64_t channel_stride;
   int channels;
   Divisor width;  ///< Of its part under a tile.
@@ -120,7 +120,7 @@ __device__ __forceinline__ void load_input(const HaloParams<T>& p, int image, in
 }
 
 /// Does the work of space_to_depth() on the way. The channels that are left over stay zero.
-template <class T>
+template <class Source, class T>
 __device__ __forceinline__ void load_source(const HaloParams<T>& p, int image, int top, int left) {
   constexpr int kAtOnce = 4;
   const FirstInput& source = p.source;
@@ -129,9 +129,10 @@ __device__ __forceinline__ void load_source(const HaloParams<T>& p, int image, i
   const int count = p.layout.height * block_height * static_cast<int>(source.width.value());
   top = top * block_height - source.pad[0];
   left = left * block_width - source.pad[1];
-  const float* corner = source.image.at(image, top, left, 0);
+  const Source* corner = static_cast<const Source*>(source.image.data) + image * source.image.image_stride +
+                         top * source.image.row_stride + left * source.image.pixel_stride;
   for (int first = threadIdx.x; first < count; first += kAtOnce * blockDim.x) {
-    float values[kAtOnce][kMostFirstChannels];
+    Pack<Source, 1> values[kAtOnce][kMostFirstChannels];
     int places[kAtOnce];
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
@@ -140,11 +141,12 @@ __device__ __forceinline__ void load_source(const HaloParams<T>& p, int image, i
       int column = source.width.take(row);
       const bool inside = exists && static_cast<unsigned>(top + row) < static_cast<unsigned>(source.image.height) &&
                           static_cast<unsigned>(left + column) < static_cast<unsigned>(source.image.width);
-      const float* from = corner + (row * static_cast<int>(source.image.row_stride) +
-                                    column * static_cast<int>(source.image.pixel_stride));
+      const Source* from = corner + (row * static_cast<int>(source.image.row_stride) +
+                                     column * static_cast<int>(source.image.pixel_stride));
 #pragma unroll
       for (int c = 0; c < kMostFirstChannels; ++c) {
-        values[i][c] = inside && c < source.channels ? from[c * source.channel_stride] : 0;
+        values[i][c] = inside && c < source.channels ? Pack<Source, 1>::load(from + c * source.channel_stride)
+                                                     : Pack<Source, 1>::zeros();
       }
       const int channel =
           (source.block_height.take(row) * block_width + source.block_width.take(column)) * source.channels;
@@ -156,7 +158,7 @@ __device__ __forceinline__ void load_source(const HaloParams<T>& p, int image, i
       T* to = reinterpret_cast<T*>(dynamic_shared_memory() + p.layout.input + places[i]);
 #pragma unroll
       for (int c = 0; c < kMostFirstChannels; ++c) {
-        if (places[i] >= 0 && c < source.channels) Pack<T, 1>::from({values[i][c]}).store(to + c);
+        if (places[i] >= 0 && c < source.channels) Pack<T, 1>::from({values[i][c][0]}).store(to + c);
       }
     }
   }
@@ -191,7 +193,8 @@ __device__ __forceinline__ void store_runs(const HaloParams<T>& p, const Formula
   }
 }
 
-template <int Arithmetic, int Filters, int Rows, int IsFirst, class T, class Formula>
+/// `SourceBytes` is the size of a FirstInput's elements, or 0 without one.
+template <int Arithmetic, int Filters, int Rows, int SourceBytes, class T, class Formula>
 __device__ __forceinline__ void convolve_halos(const HaloParams<T>& p, const Formula& epilogue) {
   constexpr auto M = static_cast<Math>(Arithmetic);
   constexpr int kLength = kRun<Filters>;
@@ -202,7 +205,7 @@ __device__ __forceinline__ void convolve_halos(const HaloParams<T>& p, const For
   const int first_filter = p.filter_groups.take(first_tile) * Filters;
   int tile_step = static_cast<int>(gridDim.x);
   p.filter_groups.take(tile_step);
-  constexpr bool kIsFirst = IsFirst != 0;
+  constexpr bool kIsFirst = SourceBytes != 0;
 
   load_filters<Filters>(p, first_filter);
   for (int at = layout.input + threadIdx.x * kVectorBytes; kIsFirst && at < layout.offsets;
@@ -232,7 +235,8 @@ __device__ __forceinline__ void convolve_halos(const HaloParams<T>& p, const For
     const int input_top = top * p.window.stride[0] - p.window.pad_begin[0];
     const int input_left = left * p.window.stride[1] - p.window.pad_begin[1];
     __syncthreads();
-    if constexpr (kIsFirst) load_source(p, image, input_top, input_left);
+    if constexpr (kIsFirst)
+      load_source<std::conditional_t<SourceBytes == 2, Half, float>>(p, image, input_top, input_left);
     if constexpr (!kIsFirst) load_input(p, image, input_top, input_left);
     commit_copies();
     await_batches<0>();
