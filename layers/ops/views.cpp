@@ -75,6 +75,15 @@ std::optional<std::vector<int>> View::as_permutation(const Dims& shape) const {
   return order.size() == shape.size() ? std::optional(order) : std::nullopt;
 }
 
+bool View::is_slice(const Dims& shape, int along) const {
+  if (axes.size() != shape.size()) return false;
+  for (int i = 0; i < static_cast<int>(shape.size()); ++i) {
+    const Axis& axis = axes[i];
+    if ((axis.size > 1 && (axis.source != i || axis.step != 1)) || (i != along && axis.size != shape[i])) return false;
+  }
+  return true;
+}
+
 bool View::is_broadcast(const Dims& shape) const {
   const int added = static_cast<int>(axes.size()) - static_cast<int>(shape.size());
   if (added < 0) return false;

@@ -44,6 +44,9 @@ struct View : ViewOp {
   /// The order of the axes, if it does nothing but permute an input of this shape.
   std::optional<std::vector<int>> as_permutation(const Dims& shape) const;
 
+  /// Whether it takes a run along `along` of an input of this shape, and all of the other axes.
+  bool is_slice(const Dims& shape, int along) const;
+
   /// Whether it does nothing but broadcast an input of this shape as in NumPy.
   bool is_broadcast(const Dims& shape) const;
 

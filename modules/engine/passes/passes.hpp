@@ -19,6 +19,10 @@ void hoist_row_transposes(Graph& graph);
 /// Turns a matrix product, a softmax and a matrix product into one node, with the element-wise steps on the scores.
 void recognize_attention(Graph& graph);
 
+/// Where only one row in each group of a GEMM's result is read, as the class token of a transformer is, the GEMM and
+/// the steps after it compute only those rows.
+void skip_unpicked_rows(Graph& graph);
+
 /// Turns pooling over whole axes, and a softmax whose rows fit in registers, into expression nodes.
 void lower_to_reductions(Graph& graph, KernelSupport kernels);
 

@@ -154,6 +154,7 @@ Plan make_plan(Graph graph, const PlanOptions& options) {
     hoist_row_transposes(graph);
     recognize_attention(graph);
   }
+  if (options.fusion) skip_unpicked_rows(graph);
   lower_to_reductions(graph, options.kernels);
   if (options.fusion) {
     if (options.kernels.generated) lower_weighted_sums(graph);

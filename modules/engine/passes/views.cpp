@@ -34,15 +34,7 @@ std::optional<View> as_view_of(const Alias& elements, const Dims& shape) {
 /// Where the slice starts, if the node takes a run along `axis` of its input, and all of the other axes.
 std::optional<std::int64_t> slice_start(const Graph& graph, int node, int axis) {
   const auto* view = graph.op_at<View>(node);
-  if (view == nullptr) return std::nullopt;
-  const Dims& whole = graph.values[graph.nodes[node].inputs[0]].shape();
-  if (view->axes.size() != whole.size()) return std::nullopt;
-  for (int other = 0; other < static_cast<int>(whole.size()); ++other) {
-    const View::Axis& own = view->axes[other];
-    if ((own.size > 1 && (own.source != other || own.step != 1)) || (other != axis && own.size != whole[other])) {
-      return std::nullopt;
-    }
-  }
+  if (view == nullptr || !view->is_slice(graph.values[graph.nodes[node].inputs[0]].shape(), axis)) return std::nullopt;
   return view->start[axis];
 }
 

@@ -147,5 +147,60 @@ TEST(ViewPasses, HeadsThatAreRepeatedOrJoinedWithTheBatchNeedNoCopies) {
   EXPECT_THAT(expect_same_results(0, block), ElementsAre("InnerProduct", "Attention", "InnerProduct"));
 }
 
+/// The rows of each GEMM in the plan.
+Dims rows_of_gemms(const GraphRecipe& recipe) {
+  expect_right_results(recipe, 0, {});
+  GraphBuilder b;
+  b.graph.outputs = recipe(b);
+  const engine::Plan plan = make_plan(std::move(b.graph), {});
+  Dims rows;
+  for (const engine::Node& node : plan.graph.nodes) {
+    if (node.op->name() == std::string("InnerProduct")) rows.push_back(plan.graph.values[node.outputs[0]].shape()[0]);
+  }
+  return rows;
+}
+
+TEST(ViewPasses, OnlyThePickedTokenIsComputedAfterTheLastStepThatMixesTokens) {
+  const auto encoder = [](GraphBuilder& b) {
+    const auto dense = [&](ValueId x, std::int64_t outputs) {
+      return b.reshape(b.dense(b.reshape(x, {21, b.shape(x)[2]}), outputs), {3, 7, outputs});
+    };
+    const ValueId x = b.input({3, 7, 8});
+    const ValueId mixed = b.apply(Function::Add, {dense(b.standardized(dense(x, 8), {1}), 8), x});
+    const ValueId wide = dense(b.apply(Function::Add, {b.standardized(mixed, {2}), b.constant({7, 1})}), 24);
+    return b.standardized(b.apply(Function::Add, {mixed, dense(b.tanh_gelu(wide), 8)}), {2});
+  };
+  const auto picking = [&](const Dims& tokens, bool keeps_all) {
+    return rows_of_gemms([&](GraphBuilder& b) {
+      const ValueId all = encoder(b);
+      std::vector<ValueId> outputs(keeps_all ? 1 : 0, all);
+      for (const std::int64_t token : tokens) outputs.push_back(b.slice(all, 1, token, 1));
+      return outputs;
+    });
+  };
+  EXPECT_THAT(picking({0}, false), ElementsAre(21, 3, 3, 3));
+  EXPECT_THAT(picking({6, 6}, false), ElementsAre(21, 3, 3, 3));
+  EXPECT_THAT(picking({0, 1}, false), ElementsAre(21, 21, 21, 21));
+  EXPECT_THAT(picking({0}, true), ElementsAre(21, 21, 21, 21));
+}
+
+TEST(ViewPasses, PickingAfterRandomChainsKeepsTheResults) {
+  int shortened = 0;
+  for (int seed = 0; seed < 2000 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    const Dims rows = rows_of_gemms([&](GraphBuilder& b) {
+      b.random = Random(seed);
+      Mover mover(b);
+      ValueId x = b.dense(b.input({12, 5}), 8);
+      if (mover.below(2) == 0) x = b.reshape(x, {2, 3, 2, 8});
+      for (std::int64_t steps = mover.below(4); steps > 0; --steps) x = mover.any_step(x);
+      const auto axis = static_cast<int>(mover.below(static_cast<std::int64_t>(b.shape(x).size())));
+      return std::vector{b.slice(x, axis, mover.below(b.shape(x)[axis]), 1)};
+    });
+    shortened += rows.at(0) < 12 ? 1 : 0;
+  }
+  EXPECT_GT(shortened, 400);
+}
+
 }  // namespace
 }  // namespace dnncuda::test
