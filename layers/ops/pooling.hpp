@@ -20,6 +20,12 @@ struct Pooling : EpilogueOp {
     require(inputs[0].size() == 4, "an input of rank 4", inputs);
     return {inputs[0][0], inputs[0][1], output_size[0], output_size[1]};
   }
+  DataType output_type(std::size_t output, const std::vector<DataType>& inputs) const override {
+    check_types(prologue, inputs);
+    std::vector<DataType> seen = inputs;
+    seen.at(0) = prologue.last().type;
+    return EpilogueOp::output_type(output, seen);
+  }
   Needs own_input_needs(std::size_t index) const override {
     return {index == 0 ? Strides::Pixels : Strides::Any, true, rounds_to_integers(prologue)};
   }

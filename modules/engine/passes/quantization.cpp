@@ -7,6 +7,7 @@
 
 #include "layers/ops/epilogue.hpp"
 #include "layers/ops/expression.hpp"
+#include "layers/ops/pooling.hpp"
 #include "layers/ops/views.hpp"
 #include "layers/ops/weight_steps.hpp"
 #include "modules/engine/passes/passes.hpp"
@@ -134,6 +135,26 @@ class Quantizer {
     return has_product;
   }
 
+  bool could_pool_bytes(Uses::Reader reader) const {
+    const auto* op = graph_.op_at<layers::Pooling>(reader.node);
+    return multiplies_bytes_ && op != nullptr && reader.input == 0 && op->prologue.is_identity();
+  }
+
+  /// Whether the tensor has one reader, which gets it from memory and can dequantize it. That is a pooling, or a step
+  /// that also takes a later tensor and will be that one's epilogue, as the sum with a shortcut is.
+  bool waits_in_memory(ValueId q) const {
+    if (!multiplies_bytes_ || !uses_[q].has_single_reader()) return false;
+    const Uses& floats = uses_[graph_.nodes[uses_[q].readers[0].node].outputs[0]];
+    if (!floats.has_single_reader()) return false;
+    if (graph_.op_at<ExpressionOp>(floats.readers[0].node) == nullptr) return could_pool_bytes(floats.readers[0]);
+    const auto comes_later = [&](ValueId input) {
+      const int writer = uses_[input].writer;
+      return dequantized_by(writer) && uses_[graph_.nodes[writer].inputs[0]].writer > uses_[q].writer;
+    };
+    const std::vector<ValueId>& inputs = graph_.nodes[floats.readers[0].node].inputs;
+    return std::any_of(inputs.begin(), inputs.end(), comes_later);
+  }
+
   void rewrite_quantizing(int index) {
     const ValueId q = graph_.nodes[index].outputs[0];
     ValueId x = q;
@@ -151,6 +172,7 @@ class Quantizer {
     const bool flips = zero == (type == DataType::Int8 ? -128.0F : 128.0F);
     graph_.nodes[index].inputs = {x};
     if (is_read_as_bytes(q, flips ? 0 : zero)) return store_bytes(index, levels, flips);
+    if (waits_in_memory(q)) return store_bytes(index, levels, type == DataType::Int8);  // Unsigned ones are quicker.
     store_floats(index, levels);
   }
 
@@ -159,15 +181,17 @@ class Quantizer {
     graph_.values[node.outputs[0]].type = expression.last().type;
   }
 
+  /// With `flips`, in the type of the other signedness.
   void store_bytes(int index, Levels levels, bool flips) {
     const ValueId q = graph_.nodes[index].outputs[0];
     DataType type = graph_.values[q].type;
-    Expression forth = quantizing(levels, type, flips ? -levels.zero : 0);
+    const float shift = !flips ? 0 : (type == DataType::Int8 ? 128.0F : -128.0F);
+    Expression forth = quantizing(levels, type, shift);
     if (flips) type = type == DataType::Int8 ? DataType::UInt8 : DataType::Int8;
     forth.cast(forth.result(), type);
     set_expression(graph_.nodes[index], forth);
     Expression back;
-    dequantize(back, back.input(0, type), {levels.scale, flips ? 0 : levels.zero});
+    dequantize(back, back.input(0, type), {levels.scale, levels.zero + shift});
     for (const Uses::Reader reader : uses_[q].readers) set_expression(graph_.nodes[reader.node], back);
   }
 
@@ -206,6 +230,9 @@ class Quantizer {
         spliced.splice(op->expression, arguments);
         if (spliced.size() > Expression::kMostInstructions) continue;
         op->expression = spliced;
+      } else if (could_pool_bytes(reader) && is_inexact_[q]) {
+        Expression& prologue = graph_.op_at<layers::Pooling>(reader.node)->prologue = {};
+        dequantize(prologue, prologue.input(0, type), levels);
       } else if (const int product = product_at(reader, levels.zero); product != kNone) {
         graph_.op_at<WeightedOp>(product)->take_bytes(steps_.at(product), levels.scale, levels.zero);
         if (product != reader.node) graph_.values[node.outputs[0]].type = type;

@@ -57,8 +57,9 @@ class Graphs : public testing::TestWithParam<Where> {
 
   /// The nodes that `middle` adds between two convolutions.
   std::vector<std::string> between_convolutions(const std::function<ValueId(GraphBuilder&, ValueId)>& middle) {
-    const std::vector<std::string> nodes =
-        check([&](GraphBuilder& b) { return b.conv(middle(b, b.conv(b.input({2, 3, 6, 10}), 16)), 1, 1); }).nodes;
+    const std::vector<std::string> nodes = check([&](GraphBuilder& b) {
+                                             return b.conv(middle(b, b.conv(b.input({2, 3, 6, 10}), 16)), 1, 1);
+                                           }).nodes;
     return {nodes.begin() + 1, nodes.end() - 2};
   }
 
@@ -163,6 +164,47 @@ TEST_P(Graphs, AQuantizedResidualBlockPassesBytesFromConvolutionToConvolution) {
   }
 }
 
+TEST_P(Graphs, AQuantizedShortcutWaitsAsBytes) {
+  for (const Quantization levels : {Quantization{DataType::Int8, 1.0F / 32, 5}, {DataType::UInt8, 1.0F / 32, 131}}) {
+    const GraphRecipe block = [&](GraphBuilder& b) {
+      const ValueId x = quantized_input(b, {2, 16, 5, 6}, {DataType::Int8, 1.0F / 64, 0});
+      const auto branch = [&](int size) {
+        return dequantized(b, quantized(b, quantized_conv(b, x, 32, size), levels), levels);
+      };
+      const ValueId shortcut = branch(1);
+      return std::vector{b.apply(Function::Add, {branch(3), shortcut})};
+    };
+    check(block, 1, DataType::Half);
+    GraphBuilder b;
+    b.graph.outputs = block(b);
+    const engine::Plan plan = make_plan(std::move(b.graph), {DataType::Half});
+    std::vector<DataType> results;
+    for (const engine::Node& node : plan.graph.nodes) {
+      if (node.op->name() == std::string("Convolution")) results.push_back(plan.graph.values[node.outputs[0]].type);
+    }
+    EXPECT_THAT(results, ElementsAre(DataType::UInt8, DataType::Float));
+  }
+}
+
+TEST_P(Graphs, APoolingReadsTheBytesOfAQuantizedConvolution) {
+  for (const auto& [kind, channels] : {std::pair(PoolingKind::Max, 32), {PoolingKind::Average, 13}}) {
+    const GraphRecipe stem = [kind = kind, channels = channels](GraphBuilder& b) {
+      const Quantization levels{DataType::Int8, 1.0F / 32, -8};  // An odd zero would round ties the other way.
+      const ValueId x =
+          quantized_conv(b, quantized_input(b, {2, 16, 7, 9}, {DataType::Int8, 1.0F / 64, 0}), channels, 3);
+      return std::vector{b.pool(kind, dequantized(b, quantized(b, x, levels), levels), 3, 2)};
+    };
+    for (const DataType target : {DataType::Float, DataType::Half}) check(stem, 1, target);
+    GraphBuilder b;
+    b.graph.outputs = stem(b);
+    const engine::Plan plan = make_plan(std::move(b.graph), {DataType::Half});
+    const auto pools_bytes = [&](const engine::Node& node) {
+      return node.op->name() == std::string("Pooling") && plan.graph.values[node.inputs[0]].type == DataType::UInt8;
+    };
+    EXPECT_TRUE(std::any_of(plan.graph.nodes.begin(), plan.graph.nodes.end(), pools_bytes));
+  }
+}
+
 TEST_P(Graphs, AShuffleIsOnePass) {
   const auto of_channels = [](GraphBuilder& b, ValueId x) { return b.channel_shuffle(x, b.conv(x, 16)); };
   EXPECT_THAT(between_convolutions(of_channels), ElementsAre("Convolution", "Elementwise"));
@@ -202,12 +244,14 @@ TEST_P(Graphs, PoolingTakesTheStepsAroundIt) {
 TEST_P(Graphs, ANormalizationInPiecesIsOneKernel) {
   using Middle = std::function<ValueId(GraphBuilder&, ValueId)>;
   for (const Middle& norm : std::initializer_list<Middle>{
-           [](GraphBuilder& b, ValueId x) { return b.standardized(x, {1}); },
-           [](GraphBuilder& b, ValueId x) { return b.standardized(x, {3}); },
-           [](GraphBuilder& b, ValueId x) { return b.apply(Function::Relu, {b.standardized(x, {2, 3})}); },
-           [](GraphBuilder& b, ValueId x) { return b.rms_norm(x, 1); },
-           [](GraphBuilder& b, ValueId x) { return b.l2_norm(x, 1); },
-           [](GraphBuilder& b, ValueId x) { return b.apply(Function::Swish, {b.group_norm(x, 4)}); }}) {
+           [](GraphBuilder&b, ValueId x) { return b.standardized(x, {1}); },
+           [](GraphBuilder&b, ValueId x) { return b.standardized(x, {3}); },
+           [](GraphBuilder&b, ValueId x) {
+             return b.apply(Function::Relu, {b.standardized(x, {2, 3})});
+           },
+           [](GraphBuilder&b, ValueId x) { return b.rms_norm(x, 1); },
+           [](GraphBuilder&b, ValueId x) { return b.l2_norm(x, 1); },
+           [](GraphBuilder&b, ValueId x) { return b.apply(Function::Swish, {b.group_norm(x, 4)}); }}) {
     EXPECT_THAT(between_convolutions(norm), ElementsAre("Normalization"));
   }
 }
