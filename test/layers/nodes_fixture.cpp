@@ -1,5 +1,6 @@
 #include "test/layers/nodes_fixture.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <cstdlib>
 #include <numeric>
@@ -102,6 +103,22 @@ TestTensor GpuNodes::allocate(const TensorType& tensor, Needs needs, DataType ty
   return {type, with_pixel_pitch(shape, stored == Stored::Sliced ? (shape[1] / 8 + 2) * 8 : shape[1])};
 }
 
+bool GpuNodes::drop_repeats(const Case& given, std::vector<Candidate>& candidates) {
+  constexpr std::int64_t kLarge = 100000;
+  const auto is_repeat = [&](const Candidate& candidate) {
+    candidates_run_.insert(candidate.name);
+    std::string key = candidate.name + name_of(given.type) + (tf32_ ? " tf32 " : " ") + given.op.name();
+    // A node without rivals picks its kernel by the shape.
+    if (candidate.name.empty()) key += csl::to_string(given.inputs[0].shape) + csl::to_string(given.outputs[0].shape);
+    const bool is_large = candidate.name.empty() && given.inputs[0].size() > kLarge;
+    return candidate.name.rfind("cu", 0) == 0 || is_large || !seen_.insert(key).second;
+  };
+  const auto first = std::remove_if(candidates.begin(), candidates.end(), is_repeat);
+  const bool drops = first != candidates.end();
+  candidates.erase(first, candidates.end());
+  return drops;
+}
+
 void GpuNodes::check_stored(const Case& given, Stored stored) {
   const Op& op = given.op;
   csl::PinnedBuffer<int> alarm(1);
@@ -124,7 +141,8 @@ void GpuNodes::check_stored(const Case& given, Stored stored) {
   BuildContext builder(&libraries(), target, tf32_);
   builder.is_exhaustive = exhaustive_;
   if (random_.coin()) builder.next_goes_backwards();
-  const Choices choices = KernelRegistry::call(op, operands, builder);
+  Choices choices = KernelRegistry::call(op, operands, builder);
+  const bool has_dropped = std::getenv("DNNCUDA_TEST_BRIEF") != nullptr && drop_repeats(given, choices.candidates);
   csl::jit::CompileQueue queue;
   for (const Candidate& candidate : choices.candidates) {
     for (const csl::jit::KernelUse& use : candidate.generated) queue.add(use.kernel);
@@ -145,7 +163,7 @@ void GpuNodes::check_stored(const Case& given, Stored stored) {
     candidates_run_.insert(candidate.name);
     ++count;
   }
-  EXPECT_GT(count, 0) << "no candidate exists";
+  EXPECT_TRUE(count > 0 || has_dropped) << "no candidate exists";
   EXPECT_EQ(*alarm.data(), 0);
 }
 

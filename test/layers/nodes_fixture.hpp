@@ -23,7 +23,7 @@ struct Steps {
 };
 
 /// DNNCUDA_TEST_ARCHITECTURE=75 or 80 runs the kernels that such a GPU gets, within its shared memory, and 0 those of a
-/// machine without NVRTC.
+/// machine without NVRTC. DNNCUDA_TEST_BRIEF is for sanitizers: a test then runs each of our own kernels only once.
 class GpuNodes : public GpuTest {
  protected:
   /// In both types, and in each way of storing the tensors that the node accepts.
@@ -59,8 +59,12 @@ class GpuNodes : public GpuTest {
   };
 
   TestTensor allocate(const TensorType& tensor, Needs needs, DataType type, Stored stored);
+  /// Returns whether it dropped any.
+  bool drop_repeats(const Case& given, std::vector<Candidate>& candidates);
   void check_stored(const Case& given, Stored stored);
   testing::AssertionResult holds(const Case& given, const TestTensor& output, const Array& expected) const;
+
+  std::set<std::string> seen_;
 };
 
 inline Window square(int size, int stride = 1, int pad = 0, int dilation = 1) {
