@@ -57,9 +57,8 @@ class Graphs : public testing::TestWithParam<Where> {
 
   /// The nodes that `middle` adds between two convolutions.
   std::vector<std::string> between_convolutions(const std::function<ValueId(GraphBuilder&, ValueId)>& middle) {
-    const std::vector<std::string> nodes = check([&](GraphBuilder& b) {
-                                             return b.conv(middle(b, b.conv(b.input({2, 3, 6, 10}), 16)), 1, 1);
-                                           }).nodes;
+    const std::vector<std::string> nodes =
+        check([&](GraphBuilder& b) { return b.conv(middle(b, b.conv(b.input({2, 3, 6, 10}), 16)), 1, 1); }).nodes;
     return {nodes.begin() + 1, nodes.end() - 2};
   }
 
@@ -244,14 +243,12 @@ TEST_P(Graphs, PoolingTakesTheStepsAroundIt) {
 TEST_P(Graphs, ANormalizationInPiecesIsOneKernel) {
   using Middle = std::function<ValueId(GraphBuilder&, ValueId)>;
   for (const Middle& norm : std::initializer_list<Middle>{
-           [](GraphBuilder&b, ValueId x) { return b.standardized(x, {1}); },
-           [](GraphBuilder&b, ValueId x) { return b.standardized(x, {3}); },
-           [](GraphBuilder&b, ValueId x) {
-             return b.apply(Function::Relu, {b.standardized(x, {2, 3})});
-           },
-           [](GraphBuilder&b, ValueId x) { return b.rms_norm(x, 1); },
-           [](GraphBuilder&b, ValueId x) { return b.l2_norm(x, 1); },
-           [](GraphBuilder&b, ValueId x) { return b.apply(Function::Swish, {b.group_norm(x, 4)}); }}) {
+           [](GraphBuilder& b, ValueId x) { return b.standardized(x, {1}); },
+           [](GraphBuilder& b, ValueId x) { return b.standardized(x, {3}); },
+           [](GraphBuilder& b, ValueId x) { return b.apply(Function::Relu, {b.standardized(x, {2, 3})}); },
+           [](GraphBuilder& b, ValueId x) { return b.rms_norm(x, 1); },
+           [](GraphBuilder& b, ValueId x) { return b.l2_norm(x, 1); },
+           [](GraphBuilder& b, ValueId x) { return b.apply(Function::Swish, {b.group_norm(x, 4)}); }}) {
     EXPECT_THAT(between_convolutions(norm), ElementsAre("Normalization"));
   }
 }
