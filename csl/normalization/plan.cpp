@@ -104,7 +104,7 @@ std::optional<Plan> walking_plan(const Call& call, Plan plan, const Walk& walk, 
   return plan;
 }
 
-/// For rows of `width` elements that lie along `axis`. Floats gain nothing, as memory bounds them either way.
+/// For rows of `width` elements that lie along `axis`. Floats are bound by memory already.
 std::optional<Plan> band_plan(const Call& call, const Plan& axes, int axis, std::int64_t width, int longest,
                               const Capabilities& gpu) {
   const Walk walk = in_bands(strip_walk(size_of(call.x.type), radius_of(call), call.across == Across::Space,
@@ -146,7 +146,9 @@ std::optional<Plan> choose_planes(const Call& call, const Capabilities& gpu) {
   if (places % 4 == 0 && runs_are_aligned(lrn_pointers(call), {axes.channels, axes.positions[1]}, call.x.type, 4)) {
     return walking_plan(call, axes, walk_of(1), call.dy ? 256 : forward_channels, gpu);
   }
-  if (places * call.x.shape()[0] * call.x.shape()[1] == call.x.descriptor.size()) {
+  // Bands need the outer loop to be the images, and nothing else.
+  const Loop& outer = axes.positions[1];
+  if (outer.size == call.x.shape()[0] && (outer.size == 1 || outer.stride[0] == call.out.strides()[0])) {
     if (auto plan = band_plan(call, axes, 1, places, call.dy ? 128 : 26, gpu)) return plan;
   }
   // The widest strips are the fastest, as long as few of their lanes are idle.

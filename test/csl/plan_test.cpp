@@ -114,6 +114,16 @@ TEST(NormalizationPlan, InPlaceCopiesOnlyWhereBlocksShareElements) {
   EXPECT_EQ(route(Across::Space, {8, 8, 64, 64, 64}), std::pair(Kernel::Tiles, true));
 }
 
+TEST(NormalizationPlan, LrnTakesBandsOnlyWhereImagesAreOutermost) {
+  const auto has_bands = [](const TensorDescriptor& x) { return normalization_plan(Across::Channels, x).walk.bands; };
+  EXPECT_TRUE(has_bands(TensorDescriptor({3, 8, 3})));
+  EXPECT_TRUE(has_bands(TensorDescriptor({1, 8, 27, 27})));
+  EXPECT_TRUE(has_bands(TensorDescriptor({256, 256, 27, 27})));
+  EXPECT_FALSE(has_bands(TensorDescriptor({3, 8, 3}, Dims{1, 3, 24})));
+  EXPECT_FALSE(has_bands(TensorDescriptor({3, 8, 3, 3}, Dims{3, 9, 72, 1})));
+  EXPECT_FALSE(has_bands(TensorDescriptor({3, 8, 55, 55})));
+}
+
 void expect_coverage(const softmax::Problem& problem, const softmax::Plan& plan) {
   const csl::Geometry& grid = plan.geometry;
   switch (plan.kernel) {
