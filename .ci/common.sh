@@ -3,7 +3,7 @@
 # shellcheck source=tools/setup.sh
 source tools/setup.sh
 
-install_packages ccache
+install_packages ccache valgrind
 # Several builds have the same CUDA code, which takes most of the time.
 export CI=true CMAKE_CUDA_COMPILER_LAUNCHER=ccache CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_DIR=$cache/ccache
 export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime

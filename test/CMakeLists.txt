@@ -10,8 +10,11 @@ if(NOT user_cache)
   set(user_cache $ENV{HOME}/.cache)
 endif()
 
+find_program(VALGRIND_PROGRAM valgrind)
+
+# COUNTED names a suite whose tests count instructions. It runs under Callgrind, and is skipped without Valgrind.
 function(dnncuda_add_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 test "" "PREFIX" "SOURCES;LIBRARIES;PROPERTIES")
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "PREFIX;COUNTED" "SOURCES;LIBRARIES;PROPERTIES")
   add_executable(${name} ${test_SOURCES})
   target_link_libraries(${name} PRIVATE ${test_LIBRARIES} GTest::gmock_main)
   # Test bodies are slow to optimize, and gain nothing from it.
@@ -22,7 +25,16 @@ function(dnncuda_add_test name)
   elseif(count GREATER 2)
     dnncuda_precompile(${name} <gmock/gmock.h>)
   endif()
-  gtest_discover_tests(${name} TEST_PREFIX "${test_PREFIX}" NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
+  if(test_COUNTED AND VALGRIND_PROGRAM)
+    set(counts ${CMAKE_CURRENT_BINARY_DIR}/${name}.callgrind)
+    add_test(NAME Counted.${test_COUNTED} COMMAND ${VALGRIND_PROGRAM} --quiet --tool=callgrind --combine-dumps=yes
+      --zero-before=dnncuda_counted --dump-after=dnncuda_counted --callgrind-out-file=${counts}
+      $<TARGET_FILE:${name}> --gtest_filter=${test_COUNTED}.*)
+    set_tests_properties(Counted.${test_COUNTED} PROPERTIES ENVIRONMENT DNNCUDA_TEST_COUNTS=${counts}
+      FAIL_REGULAR_EXPRESSION "Running 0 tests;SKIPPED")
+    set(others TEST_FILTER -${test_COUNTED}.*)
+  endif()
+  gtest_discover_tests(${name} TEST_PREFIX "${test_PREFIX}" ${others} NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
     PROPERTIES ${test_PROPERTIES})
 endfunction()
 
@@ -47,11 +59,12 @@ if(NOT DNNCUDA_CORE_BUILD)
   dnncuda_add_test(csl_test LIBRARIES dnncuda_gpu_support SOURCES
     csl/core_test.cpp csl/normalization_gpu_test.cpp csl/plan_test.cpp csl/softmax_gpu_test.cpp
     reference/operators_test.cpp)
-  dnncuda_add_test(engine_test LIBRARIES dnncuda_gpu_support dnncuda_kernels SOURCES
+  dnncuda_add_test(engine_test COUNTED PlanningCost LIBRARIES dnncuda_gpu_support dnncuda_kernels SOURCES
     layers/expressions_gpu_test.cpp layers/general_nodes_gpu_test.cpp layers/nodes_fixture.cpp layers/nodes_gpu_test.cpp
     layers/wgmma_gpu_test.cpp
     modules/engine/graphs_test.cpp modules/engine/plan_test.cpp modules/engine/planning_cost_test.cpp
-    modules/engine/view_passes_test.cpp layers/sequence_nodes_gpu_test.cpp csl/compiler_test.cpp)
+    modules/engine/view_passes_test.cpp layers/sequence_nodes_gpu_test.cpp csl/compiler_test.cpp
+    support/instructions.cpp)
   add_library(old_nvrtc SHARED csl/old_nvrtc.cpp)
   set_target_properties(old_nvrtc PROPERTIES OUTPUT_NAME nvrtc SOVERSION ${CUDAToolkit_VERSION_MAJOR}
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/other)
@@ -74,8 +87,8 @@ if(NOT DNNCUDA_CORE_BUILD)
     add_test(NAME Gpu.RandomModels.${type} COMMAND onnx_run $<TARGET_FILE:dnncuda_gpu> ${arguments} COMMAND_EXPAND_LISTS)
     set_tests_properties(Gpu.RandomModels.${type} PROPERTIES SKIP_RETURN_CODE 77)
   endforeach()
-  dnncuda_add_test(onnx_test LIBRARIES dnncuda_onnx dnncuda_reference dnncuda_protozero SOURCES
-    modules/onnx/model_test.cpp modules/onnx/program_test.cpp reference/backend.cpp)
+  dnncuda_add_test(onnx_test COUNTED OnnxCost LIBRARIES dnncuda_onnx dnncuda_reference dnncuda_protozero SOURCES
+    modules/onnx/model_test.cpp modules/onnx/program_test.cpp reference/backend.cpp support/instructions.cpp)
 
   add_executable(released_csl_program released/csl_program.cpp)
   target_link_libraries(released_csl_program PRIVATE dnncuda::csl)

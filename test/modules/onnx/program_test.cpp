@@ -1,10 +1,9 @@
-#include <ctime>
-
 #include "layers/ops/expression.hpp"
 #include "layers/ops/inner_product.hpp"
 #include "modules/onnx/runner.hpp"
 #include "modules/onnx/tensors.hpp"
 #include "test/modules/onnx/protos.hpp"
+#include "test/support/instructions.hpp"
 
 namespace dnncuda::onnx::protos {
 namespace {
@@ -144,16 +143,16 @@ TEST(OnnxProgram, SumsIntegersInFloatsWhateverTheTarget) {
   }
 }
 
-TEST(OnnxProgram, ReadsAndPlansInLinearTime) {
-  const auto seconds_for = [](int count) {
+TEST(OnnxCost, OfReadingAndPlanningIsLinear) {
+  if (!test::counts_instructions()) GTEST_SKIP() << test::kNotCounted;
+  const auto instructions_for = [](int count) {
     std::string graph = input("t0") + output("t" + std::to_string(count));
     for (int i = count; i-- > 0;)
       graph += node(i % 2 == 0 ? "Transpose" : "Softmax", {"t" + std::to_string(i)}, {"t" + std::to_string(i + 1)});
-    const std::clock_t start = std::clock();
-    EXPECT_GE(Loaded(graph).plan({4, 4}).graph.nodes.size(), count / 8);
-    return std::clock() - start;
+    return test::instructions_of([&] { EXPECT_GE(Loaded(graph).plan({4, 4}).graph.nodes.size(), count / 8); });
   };
-  EXPECT_LT(seconds_for(20000), 30 * seconds_for(2000));
+  const std::int64_t few = instructions_for(2000);
+  EXPECT_LT(instructions_for(20000), test::kMostForTenfold * few);
 }
 
 const std::string kSumOfPositives = kEnds + scalar("zero", 0) + node("Greater", {"x", "zero"}, {"is"}) +
