@@ -66,8 +66,8 @@ class RowIo {
   static constexpr Walk kWalk = Own::kWalk;
 
  public:
-  /// Whether it must not be given the rows before the group's share.
-  static constexpr bool kWritesEveryRow = true;
+  /// Whether the caller must skip the rows before the group's share.
+  static constexpr bool kCallerSkipsRows = true;
 
   __device__ __forceinline__ explicit RowIo(const Own& strip)
       : strip_(strip),
@@ -132,7 +132,7 @@ class BandIo {
   static_assert(sizeof(T) == 2 && kBandRows % kWalk.ring() == 0);
 
  public:
-  static constexpr bool kWritesEveryRow = false;
+  static constexpr bool kCallerSkipsRows = false;
 
   __device__ __forceinline__ explicit BandIo(const Own& strip)
       : strip_(strip),

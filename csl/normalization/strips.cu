@@ -33,7 +33,7 @@ __global__ void __launch_bounds__(kMostBandThreads, 1) normalize(const __grid_co
     if (HasMeans) io.read(1, slot, turn, means);
     if (Backward) io.read(Own::kWalk.inputs - 1, slot, turn, dy);
     squares.add_row(slot, x, share.has(share.start() + turn));
-    if (Io::kWritesEveryRow && turn < (share.lead > 0 ? 2 * Radius : Radius)) return;
+    if (Io::kCallerSkipsRows && turn < (share.lead > 0 ? 2 * Radius : Radius)) return;
 
     float results[kN];
     float spread[kN];
@@ -53,10 +53,10 @@ __global__ void __launch_bounds__(kMostBandThreads, 1) normalize(const __grid_co
       if constexpr (HasMeans) {
         const bool is_wanted =
             p.outputs[1].data != nullptr && turn >= share.lead + Radius && turn < share.length - Radius;
-        if (is_wanted || !Io::kWritesEveryRow) io.write(1, turn, results, is_plain);
+        if (is_wanted || !Io::kCallerSkipsRows) io.write(1, turn, results, is_plain);
       }
       spreads.add_row(slot, spread, means);
-      if (Io::kWritesEveryRow && turn < share.lead + kLag) return;
+      if (Io::kCallerSkipsRows && turn < share.lead + kLag) return;
 #pragma unroll
       for (int i = 0; i < kN; ++i) {
         results[i] = direct[earlier<kRing>(slot, Radius)][i] + spreads.total(slot, i, squares.x(slot, kLag, i));

@@ -3,6 +3,7 @@
 #include "layers/ops/expression.hpp"
 #include "layers/ops/inner_product.hpp"
 #include "layers/ops/views.hpp"
+#include "modules/engine/graph/compose.hpp"
 #include "modules/engine/passes/passes.hpp"
 
 namespace dnncuda::engine {
@@ -12,9 +13,7 @@ using layers::ExpressionOp;
 using layers::Reshape;
 using layers::View;
 
-std::int64_t size_after(const Dims& shape, int axis) {
-  return csl::element_count({shape.begin() + axis + 1, shape.end()});
-}
+std::int64_t size_after(const Dims& shape, int axis) { return size_between(shape, axis + 1, shape.size()); }
 
 /// Of every `length` runs of `run` elements, the one at `index`. A reshape leaves it as it is.
 struct Pick {
