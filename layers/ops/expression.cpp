@@ -91,6 +91,11 @@ void check_types(const Expression& expression, const std::vector<DataType>& inpu
   }
 }
 
+bool quantizes(const Expression& expression) {
+  return std::any_of(expression.code().begin(), expression.code().end(),
+                     [](const Instruction& instruction) { return instruction.function == Function::Quantize; });
+}
+
 bool rounds_to_integers(const Expression& expression) {
   return std::any_of(expression.code().begin(), expression.code().end(), [&](const Instruction& instruction) {
     const Function function = instruction.function;

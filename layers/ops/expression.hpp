@@ -42,6 +42,8 @@ struct ExpressionOp : FlexibleOp {
 /// Refuses input types that are not the expression's.
 void check_types(const Expression& expression, const std::vector<DataType>& inputs);
 
+bool quantizes(const Expression& expression);
+
 /// Whether it rounds to whole numbers, so that a half's rounding error in an input could change the result by 1.
 /// Quantize does not count, as it only stands where a convolution or GEMM has left such errors already.
 bool rounds_to_integers(const Expression& expression);

@@ -14,6 +14,7 @@
 #include "test/support/classifiers.hpp"
 #include "test/support/gpu.hpp"
 #include "test/support/graphs.hpp"
+#include "test/support/quantized_graphs.hpp"
 
 namespace dnncuda::test {
 namespace {
@@ -43,6 +44,9 @@ std::vector<engine::Plan> test_plans(const engine::PlanOptions& options) {
     b.graph.outputs = {attention_in_pieces(b, x, x, x, Scoring::Swin)};
     plans.push_back(make_plan(std::move(b.graph), options));
   }
+  GraphBuilder b;
+  b.graph.outputs = {quantized_split_block(b)};
+  plans.push_back(make_plan(std::move(b.graph), options));
   return plans;
 }
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "layers/ops/concat.hpp"
 #include "layers/ops/convolution.hpp"
 #include "layers/ops/expression.hpp"
 
@@ -41,6 +42,17 @@ ValueId quantized_conv(GraphBuilder& b, ValueId x, std::int64_t channels, int si
   return b.graph.add(layers::Convolution(quantized_weights(b.random, {channels, b.shape(x)[1], size, size}),
                                          {{size, size}, {1, 1}, {1, 1}, pad, pad}, 1),
                      {x});
+}
+
+ValueId quantized_split_block(GraphBuilder& b) {
+  const auto rounded = [&](ValueId x, float scale) {
+    return dequantized(b, quantized(b, x, {DataType::Int8, scale, -20}), {DataType::Int8, scale, -20});
+  };
+  const ValueId x = quantized_conv(b, quantized_input(b, {2, 16, 5, 6}, {DataType::Int8, 1.0F / 64, 0}), 32, 1);
+  const ValueId second = rounded(b.slice(x, 1, 16, 16), 1.0F / 4);
+  const ValueId third = b.apply(Function::Add, {quantized_conv(b, second, 16, 3), second});
+  const ValueId all = b.graph.add(layers::Concat(1), {b.slice(x, 1, 0, 16), second, third});
+  return quantized_conv(b, rounded(all, 1.0F / 32), 8, 1);
 }
 
 }  // namespace dnncuda::test

@@ -20,5 +20,7 @@ ValueId quantized_input(GraphBuilder& b, const Dims& shape, Quantization how);
 /// Dequantized weights with a step of their own for each place along the first axis.
 layers::Constant quantized_weights(Random& random, const Dims& shape);
 ValueId quantized_conv(GraphBuilder& b, ValueId x, std::int64_t channels, int size);
+/// As in YOLOv8: half of a convolution's channels go through a residual block, and all are concatenated.
+ValueId quantized_split_block(GraphBuilder& b);
 
 }  // namespace dnncuda::test

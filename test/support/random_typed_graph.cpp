@@ -228,12 +228,23 @@ class Generator {
       const float zero = one_of({0.0F, 0.0F, 128.0F, 70.0F}) - (is_signed ? 128.0F : 0.0F);
       return Quantization{is_signed ? DataType::Int8 : DataType::UInt8, 1.0F / 64, zero};
     };
+    const auto rounded = [&](ValueId y) {
+      const Quantization levels = any_levels();
+      return dequantized(b_, quantized(b_, y, levels), levels);
+    };
     Dims shape = b_.shape(x);
     shape[1] = 16;
     const ValueId first = quantized_input(b_, shape, {DataType::UInt8, 1.0F / 64, 0});
     ValueId y = quantized_conv(b_, first, 16, one_of({1, 3}));
-    const Quantization levels = any_levels();
-    y = dequantized(b_, quantized(b_, y, levels), levels);
+    if (b_.random.coin()) {  // Split and joined again, as in YOLOv8.
+      const ValueId wide = quantized_conv(b_, first, 32, 1);
+      const int cut = one_of({16, 16, 8, 5});
+      const ValueId head = b_.slice(wide, 1, 0, cut);
+      const ValueId tail = rounded(b_.slice(wide, 1, cut - roll(0, 3) / 3, 32 - cut));
+      const ValueId joined = b_.graph.add(layers::Concat(1), {b_.random.coin() ? head : rounded(head), tail, y});
+      y = quantized_conv(b_, rounded(joined), 16, 1);
+    }
+    y = rounded(y);
     if (b_.random.coin()) y = b_.apply(Function::Add, {quantized_conv(b_, y, 16, 1), b_.random.coin() ? y : first});
     if (roll(0, 3) == 0) y = b_.pool(PoolingKind::Max, y, 3, 1);
     y = quantized_conv(b_, y, b_.shape(x)[1], one_of({1, 3}));

@@ -59,6 +59,13 @@ void fuse_prologues(Graph& graph);
 /// and is then written only once.
 void split_steps_over_concats(Graph& graph);
 
+/// Where some channels of a convolution's or GEMM's result are quantized and dequantized, and nothing else reads those,
+/// its epilogue does that under a mask.
+void fuse_quantizing_of_slices(Graph& graph);
+
+/// Where a concatenation of channels is quantized, each part is instead, if all but one can be in an epilogue.
+void split_quantizing_over_concats(Graph& graph);
+
 /// A resampling that only picks pixels, as reflection padding does, becomes part of the one before.
 void join_resamplings(Graph& graph);
 

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "layers/ops/epilogue.hpp"
+#include "layers/ops/expression.hpp"
 #include "modules/engine/passes/passes.hpp"
 
 namespace dnncuda::engine {
@@ -132,6 +133,13 @@ void place_values(Plan& plan) {
   plan.arena_bytes = arena.size();
 }
 
+bool has_quantizing_step(const Graph& graph) {
+  return std::any_of(graph.nodes.begin(), graph.nodes.end(), [](const Node& node) {
+    const auto* op = dynamic_cast<const layers::ExpressionOp*>(node.op.get());
+    return op != nullptr && layers::quantizes(op->expression);
+  });
+}
+
 /// Each round leaves less for the next: first what folds into weights, then chains, and then normalizations.
 void fuse(Graph& graph, KernelSupport kernels) {
   hoist_epilogues(graph);
@@ -142,7 +150,14 @@ void fuse(Graph& graph, KernelSupport kernels) {
   split_steps_over_concats(graph);
   join_expressions(graph, Joining::All);
   fuse_epilogues(graph, kernels);
-  if (kernels.generated) fuse_prologues(graph);
+  if (!kernels.generated) return;
+  if (has_quantizing_step(graph)) {
+    fuse_quantizing_of_slices(graph);
+    rejoin_slices(graph);
+    split_quantizing_over_concats(graph);
+    fuse_epilogues(graph, kernels);
+  }
+  fuse_prologues(graph);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <gmock/gmock.h>
 
+#include <array>
 #include <cfloat>
 #include <cmath>
 
@@ -182,6 +183,31 @@ TEST_P(Graphs, AQuantizedShortcutWaitsAsBytes) {
       if (node.op->name() == std::string("Convolution")) results.push_back(plan.graph.values[node.outputs[0]].type);
     }
     EXPECT_THAT(results, ElementsAre(DataType::UInt8, DataType::Float));
+  }
+}
+
+TEST_P(Graphs, AQuantizedSplitBlockHasOneKernelBesideItsConvolutions) {
+  const GraphRecipe block = [](GraphBuilder& b) { return std::vector{quantized_split_block(b)}; };
+  for (const DataType target : {DataType::Float, DataType::Half}) {
+    check(block, 1, target);
+    check(block, 1, target, true, true);
+    GraphBuilder b;
+    b.graph.outputs = block(b);
+    EXPECT_EQ(launch_count(make_plan(std::move(b.graph), {target})), 6) << "with a change of layout at each end";
+  }
+}
+
+TEST_P(Graphs, QuantizingASliceLeavesTheChannelsThatOthersRead) {
+  enum class Other : std::uint8_t { Apart, Overlapping, Whole, Unquantized, Rows };
+  for (const Other other : {Other::Apart, Other::Overlapping, Other::Whole, Other::Unquantized, Other::Rows}) {
+    const GraphRecipe recipe = [&](GraphBuilder& b) {
+      const Quantization coarse{DataType::UInt8, 0.5F, 128};
+      const ValueId x = quantized_conv(b, quantized_input(b, {2, 16, 5, 6}, {DataType::Int8, 1.0F / 64, 0}), 13, 1);
+      const ValueId part = b.slice(x, 1, 3, 6);
+      const std::array others{b.slice(x, 1, 9, 4), b.slice(x, 1, 8, 5), x, part, b.slice(x, 2, 0, 2)};
+      return std::vector{dequantized(b, quantized(b, part, coarse), coarse), others.at(static_cast<int>(other))};
+    };
+    for (const DataType target : {DataType::Float, DataType::Half}) check(recipe, 1, target);
   }
 }
 
