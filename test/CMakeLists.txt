@@ -88,7 +88,8 @@ if(NOT DNNCUDA_CORE_BUILD)
     set_tests_properties(Gpu.RandomModels.${type} PROPERTIES SKIP_RETURN_CODE 77)
   endforeach()
   dnncuda_add_test(onnx_test COUNTED OnnxCost LIBRARIES dnncuda_onnx dnncuda_reference dnncuda_protozero SOURCES
-    modules/onnx/model_test.cpp modules/onnx/program_test.cpp reference/backend.cpp support/instructions.cpp)
+    modules/onnx/fold_test.cpp modules/onnx/model_test.cpp modules/onnx/program_test.cpp reference/backend.cpp
+    support/instructions.cpp)
 
   add_executable(released_csl_program released/csl_program.cpp)
   target_link_libraries(released_csl_program PRIVATE dnncuda::csl)

@@ -176,6 +176,19 @@ Recipe recipe_for(const layers::Op& op, const Constants& in, const Dims& shape) 
 
 }  // namespace
 
+Offsets::Offsets(const TensorDescriptor& tensor, const Dims& shape) {
+  for (std::size_t axis = shape.size(); axis-- > 0;) {
+    if (shape[axis] == 1) continue;
+    const std::int64_t stride = tensor.shape()[axis] == 1 ? 0 : tensor.strides()[axis];
+    if (!axes_.empty() && stride == axes_.back().stride * axes_.back().size) {
+      axes_.back().size *= shape[axis];
+    } else {
+      axes_.push_back({shape[axis], stride});
+    }
+  }
+  if (axes_.empty()) axes_.push_back({1, 0});
+}
+
 void Folder::begin_plan() {
   elements_left_ = elements_per_plan_;
   for (auto entry = derived_.begin(); entry != derived_.end();)

@@ -1,6 +1,7 @@
 // Computes nodes whose inputs are all constant when a plan is made: shapes, masks, and weights in other forms.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <map>
 #include <optional>
@@ -47,26 +48,47 @@ bool can_evaluate(const layers::ExpressionOp& op);
 class Offsets {
  public:
   /// The tensor broadcasts to `shape`, which has its rank.
-  Offsets(const csl::TensorDescriptor& tensor, const Dims& shape)
-      : shape_(shape), strides_(tensor.strides()), at_(shape.size()) {
-    for (std::size_t axis = 0; axis < shape.size(); ++axis) strides_[axis] *= tensor.shape()[axis] == 1 ? 0 : 1;
-  }
+  Offsets(const csl::TensorDescriptor& tensor, const Dims& shape);
 
   std::int64_t next() {
     const std::int64_t offset = offset_;
-    for (std::size_t axis = shape_.size(); axis-- > 0;) {
-      offset_ += strides_[axis];
-      if (++at_[axis] < shape_[axis]) break;
-      offset_ -= strides_[axis] * shape_[axis];
-      at_[axis] = 0;
-    }
+    advance(1);
     return offset;
   }
 
+  /// Calls `visit` with 0 to `count` - 1, each with the next offset.
+  template <class Visit>
+  void for_next(std::int64_t count, const Visit& visit) {
+    for (std::int64_t done = 0; done < count;) {
+      const auto [size, stride, at] = axes_[0];
+      const std::int64_t first = offset_;
+      const std::int64_t run = std::min(count - done, size - at);
+      for (std::int64_t i = 0; i < run; ++i) visit(done + i, first + i * stride);
+      advance(run);
+      done += run;
+    }
+  }
+
  private:
-  Dims shape_;
-  Dims strides_;
-  Dims at_;
+  struct Axis {
+    std::int64_t size;
+    std::int64_t stride;
+    std::int64_t at = 0;
+  };
+
+  /// At most to the end of the innermost axis.
+  void advance(std::int64_t steps) {
+    for (Axis& axis : axes_) {
+      offset_ += axis.stride * steps;
+      axis.at += steps;
+      if (axis.at < axis.size) break;
+      offset_ -= axis.stride * axis.size;
+      axis.at = 0;
+      steps = 1;
+    }
+  }
+
+  std::vector<Axis> axes_;  ///< From the innermost, merged where they can be. There is at least one.
   std::int64_t offset_ = 0;
 };
 

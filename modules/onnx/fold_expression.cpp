@@ -56,15 +56,29 @@ struct Cell {
 Cell cell_of(float real) { return {real}; }
 Cell cell_of(bool truth) { return {0, truth ? 1 : 0}; }
 
-// NOLINTBEGIN(bugprone-macro-parentheses, bugprone-branch-clone)
-#define DNNCUDA_PREDICATE(name, count, formula) \
-  case Function::name:                          \
-    return cell_of(formula);
+/// The operands and results of one instruction for some elements, so that it is decoded once for all.
+struct Lanes {
+  template <class Compute>
+  void each(const Compute& compute) const {
+    for (Integer i = 0; i < count; ++i) out[i] = compute(a[i], b[i], c[i]);
+  }
 
-Cell of_floats(Function function, float a, float b, float c) {
-#define DNNCUDA_CASE(name, count, formula) \
-  case Function::name:                     \
-    return cell_of(static_cast<float>(formula));
+  Integer count;
+  Cell* out;
+  const Cell* a;
+  const Cell* b;
+  const Cell* c;
+};
+
+// NOLINTBEGIN(bugprone-macro-parentheses, bugprone-branch-clone)
+void of_floats(Function function, const Lanes& lanes) {
+#define DNNCUDA_PREDICATE(name, count, formula)                                   \
+  case Function::name:                                                            \
+    return lanes.each([](const Cell& x, const Cell& y, const Cell& z) {           \
+      [[maybe_unused]] const auto [a, b, c] = std::array{x.real, y.real, z.real}; \
+      return cell_of(formula);                                                    \
+    });
+#define DNNCUDA_CASE(name, count, formula) DNNCUDA_PREDICATE(name, count, static_cast<float>(formula))
 #define DNNCUDA_ARITHMETIC(name, count, formula, of_integers) DNNCUDA_CASE(name, count, formula)
   switch (function) {
     DNNCUDA_ARITHMETIC_FUNCTIONS(DNNCUDA_ARITHMETIC)
@@ -76,9 +90,13 @@ Cell of_floats(Function function, float a, float b, float c) {
   }
 #undef DNNCUDA_ARITHMETIC
 #undef DNNCUDA_CASE
+#undef DNNCUDA_PREDICATE
 }
 
 Cell of_integers(Function function, Integer a, Integer b, Integer c) {
+#define DNNCUDA_PREDICATE(name, count, formula) \
+  case Function::name:                          \
+    return cell_of(formula);
 #define DNNCUDA_ARITHMETIC(name, count, of_floats, formula) \
   case Function::name:                                      \
     return {0, static_cast<Integer>(formula)};
@@ -89,8 +107,8 @@ Cell of_integers(Function function, Integer a, Integer b, Integer c) {
       throw csl::NotSupportedError(std::string("cannot fold ") + csl::nn::name_of(function));
   }
 #undef DNNCUDA_ARITHMETIC
-}
 #undef DNNCUDA_PREDICATE
+}
 // NOLINTEND(bugprone-macro-parentheses, bugprone-branch-clone)
 
 Integer wrapped(Integer value, DataType type) {
@@ -110,15 +128,30 @@ Cell cast(Cell x, DataType from, DataType to) {
   return {0, std::isnan(x.real) ? 0 : static_cast<Integer>(std::max(x.real, static_cast<float>(range.least)))};
 }
 
-Cell apply(Function function, DataType from, DataType to, Cell a, Cell b, Cell c) {
-  if (function == Function::Cast) return cast(a, from, to);
-  if (function == Function::Select) return (csl::is_floating(from) ? a.real != 0 : a.whole != 0) ? b : c;
-  if (csl::is_floating(from)) return of_floats(function, a.real, b.real, c.real);
-  return {0, wrapped(of_integers(function, a.whole, b.whole, c.whole).whole, to)};
+void apply(Function function, DataType from, DataType to, const Lanes& lanes) {
+  const bool is_real = csl::is_floating(from);
+  if (function == Function::Cast && !is_real && to == DataType::Float)  // As quantized weights are, in bulk.
+    return lanes.each([](Cell a, Cell, Cell) { return Cell{static_cast<float>(a.whole)}; });
+  if (function == Function::Cast) return lanes.each([&](Cell a, Cell, Cell) { return cast(a, from, to); });
+  if (function == Function::Select)
+    return lanes.each([&](Cell a, Cell b, Cell c) { return (is_real ? a.real != 0 : a.whole != 0) ? b : c; });
+  if (is_real) return of_floats(function, lanes);
+  lanes.each([&](Cell a, Cell b, Cell c) {
+    return Cell{0, wrapped(of_integers(function, a.whole, b.whole, c.whole).whole, to)};
+  });
 }
 
 Cell read(const Constant& x, Integer index) {
   return x.type == DataType::Float ? Cell{static_cast<const float*>(x.data.get())[index]} : Cell{0, x.integer(index)};
+}
+
+void read_next(const Constant& x, Offsets& offsets, Integer count, Cell* out) {
+  const auto of_bytes = [&](const auto* bytes) {
+    offsets.for_next(count, [&](Integer i, Integer at) { out[i] = {0, Integer{bytes[at]}}; });
+  };
+  if (x.type == DataType::Int8) return of_bytes(static_cast<const std::int8_t*>(x.data.get()));
+  if (x.type == DataType::UInt8) return of_bytes(static_cast<const std::uint8_t*>(x.data.get()));
+  offsets.for_next(count, [&](Integer i, Integer at) { out[i] = read(x, at); });
 }
 
 void write(const Writable& y, Integer index, Cell value) {
@@ -144,9 +177,13 @@ Constant reduced(const layers::ExpressionOp& op, const Constant& x) {
   Offsets rows(csl::TensorDescriptor(op.row), op.shape);
   for (Integer i = 0; i < count; ++i) {
     const Integer row = rows.next();
-    const Cell value = read(x, i);
+    Cell value = read(x, i);
     if (!sums.empty()) sums[row] += value.real;
-    write(y, row, is_begun[row] ? apply(step, x.type, x.type, read(y.constant, row), value, {}) : value);
+    if (is_begun[row]) {
+      const Cell before = read(y.constant, row);
+      apply(step, x.type, x.type, {1, &value, &before, &value, &value});
+    }
+    write(y, row, value);
     is_begun[row] = true;
   }
   const Integer terms = reduction == Function::Mean ? count / row_count : 1;
@@ -171,7 +208,6 @@ Constant evaluate(const layers::ExpressionOp& op, const std::vector<Constant>& i
   offsets.reserve(inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i)
     offsets.emplace_back(csl::TensorDescriptor(op.operand_shapes[i]), op.shape);
-  // A block at a time, so that each instruction is decoded once for many elements.
   constexpr Integer kBlock = 64;
   std::vector<std::array<Cell, kBlock>> cells(expression.size());
   for (Integer first = 0, total = y.constant.size(); first < total; first += kBlock) {
@@ -180,15 +216,13 @@ Constant evaluate(const layers::ExpressionOp& op, const std::vector<Constant>& i
       const Instruction& step = expression[index];
       std::array<Cell, kBlock>& out = cells[index];
       if (step.function == Function::Input) {
-        for (Integer i = 0; i < count; ++i) out[i] = read(inputs[step.number], offsets[step.number].next());
+        read_next(inputs[step.number], offsets[step.number], count, out.data());
       } else if (step.function == Function::Literal) {
         out.fill(csl::is_floating(step.type) ? Cell{step.as_float()} : Cell{0, step.number});
       } else {
         const auto& [a, b, c] = step.operands;
-        const DataType from = expression[a].type;
-        for (Integer i = 0; i < count; ++i)
-          out[i] =
-              apply(step.function, from, step.type, cells[a][i], cells[std::max(b, 0)][i], cells[std::max(c, 0)][i]);
+        apply(step.function, expression[a].type, step.type,
+              {count, out.data(), cells[a].data(), cells[std::max(b, 0)].data(), cells[std::max(c, 0)].data()});
       }
     }
     for (Integer i = 0; i < count; ++i) write(y, first + i, cells[expression.result()][i]);
