@@ -104,6 +104,12 @@ ValueId GraphBuilder::group_norm(ValueId x, std::int64_t groups) {
   return apply(Function::Add, {scaled, channel_terms(x)});
 }
 
+engine::Plan plan_of(const GraphRecipe& recipe, const engine::PlanOptions& options) {
+  GraphBuilder b;
+  b.graph.outputs = recipe(b);
+  return make_plan(std::move(b.graph), options);
+}
+
 GraphRun run_graph(const GraphRecipe& recipe, unsigned seed, const engine::PlanOptions& options,
                    engine::Backend* backend) {
   GraphBuilder b(seed);

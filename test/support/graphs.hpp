@@ -73,6 +73,8 @@ class GraphBuilder {
 /// It makes the same graph on each call, and returns its outputs.
 using GraphRecipe = std::function<std::vector<ValueId>(GraphBuilder&)>;
 
+engine::Plan plan_of(const GraphRecipe& recipe, const engine::PlanOptions& options);
+
 struct GraphRun {
   std::vector<Array> outputs;
   std::vector<std::string> nodes;  ///< The names of those that are not views.

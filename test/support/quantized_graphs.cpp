@@ -21,6 +21,8 @@ ValueId dequantized(GraphBuilder& b, ValueId q, Quantization how) {
   return b.graph.add(layers::ExpressionOp::elementwise(e, {b.shape(q)}), {q});
 }
 
+ValueId rounded(GraphBuilder& b, ValueId x, Quantization how) { return dequantized(b, quantized(b, x, how), how); }
+
 ValueId quantized_input(GraphBuilder& b, const Dims& shape, Quantization how) {
   const csl::TypeTraits range = csl::traits_of(how.type);
   return dequantized(b, b.input(b.random.integers(shape, range.least, range.most), how.type), how);
@@ -45,14 +47,11 @@ ValueId quantized_conv(GraphBuilder& b, ValueId x, std::int64_t channels, int si
 }
 
 ValueId quantized_split_block(GraphBuilder& b) {
-  const auto rounded = [&](ValueId x, float scale) {
-    return dequantized(b, quantized(b, x, {DataType::Int8, scale, -20}), {DataType::Int8, scale, -20});
-  };
   const ValueId x = quantized_conv(b, quantized_input(b, {2, 16, 5, 6}, {DataType::Int8, 1.0F / 64, 0}), 32, 1);
-  const ValueId second = rounded(b.slice(x, 1, 16, 16), 1.0F / 4);
+  const ValueId second = rounded(b, b.slice(x, 1, 16, 16), {DataType::Int8, 1.0F / 4, -20});
   const ValueId third = b.apply(Function::Add, {quantized_conv(b, second, 16, 3), second});
   const ValueId all = b.graph.add(layers::Concat(1), {b.slice(x, 1, 0, 16), second, third});
-  return quantized_conv(b, rounded(all, 1.0F / 32), 8, 1);
+  return quantized_conv(b, rounded(b, all, {DataType::Int8, 1.0F / 32, -20}), 8, 1);
 }
 
 }  // namespace dnncuda::test

@@ -14,6 +14,8 @@ struct Quantization {
 
 ValueId quantized(GraphBuilder& b, ValueId x, Quantization how);
 ValueId dequantized(GraphBuilder& b, ValueId q, Quantization how);
+/// Quantized, and dequantized again.
+ValueId rounded(GraphBuilder& b, ValueId x, Quantization how);
 /// A new input of bytes, dequantized.
 ValueId quantized_input(GraphBuilder& b, const Dims& shape, Quantization how);
 

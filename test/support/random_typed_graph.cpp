@@ -228,10 +228,7 @@ class Generator {
       const float zero = one_of({0.0F, 0.0F, 128.0F, 70.0F}) - (is_signed ? 128.0F : 0.0F);
       return Quantization{is_signed ? DataType::Int8 : DataType::UInt8, 1.0F / 64, zero};
     };
-    const auto rounded = [&](ValueId y) {
-      const Quantization levels = any_levels();
-      return dequantized(b_, quantized(b_, y, levels), levels);
-    };
+    const auto rounded = [&](ValueId y) { return test::rounded(b_, y, any_levels()); };
     Dims shape = b_.shape(x);
     shape[1] = 16;
     const ValueId first = quantized_input(b_, shape, {DataType::UInt8, 1.0F / 64, 0});

@@ -126,9 +126,7 @@ TEST_P(Graphs, OddChannelCountsArePaddedWhereZerosStayZeros) {
       return std::vector{b.conv(b.pool(PoolingKind::Max, y, 3, 1), 8, 1)};
     };
     check(recipe, 1, DataType::Half, true, true);
-    GraphBuilder b;
-    b.graph.outputs = recipe(b);
-    const engine::Plan plan = engine::make_plan(std::move(b.graph), {DataType::Half});
+    const engine::Plan plan = plan_of(recipe, {DataType::Half});
     Dims channels;
     for (const engine::Node& node : plan.graph.nodes) {
       if (!node.op->is_view()) channels.push_back(plan.graph.values[node.outputs[0]].shape()[1]);
@@ -141,10 +139,7 @@ TEST_P(Graphs, OddChannelCountsArePaddedWhereZerosStayZeros) {
 
 TEST_P(Graphs, AQuantizedResidualBlockPassesBytesFromConvolutionToConvolution) {
   const auto block = [](GraphBuilder& b) {
-    const auto rounded = [&](ValueId x, float zero) {
-      const Quantization levels{DataType::Int8, 1.0F / 32, zero};
-      return dequantized(b, quantized(b, x, levels), levels);
-    };
+    const auto rounded = [&](ValueId x, float zero) { return test::rounded(b, x, {DataType::Int8, 1.0F / 32, zero}); };
     const ValueId x =
         rounded(quantized_conv(b, quantized_input(b, {2, 16, 5, 6}, {DataType::Int8, 1.0F / 64, 0}), 32, 3), 6);
     const ValueId y = rounded(quantized_conv(b, rounded(quantized_conv(b, x, 16, 1), -128), 32, 3), 17);
@@ -153,9 +148,7 @@ TEST_P(Graphs, AQuantizedResidualBlockPassesBytesFromConvolutionToConvolution) {
   const GraphRecipe whole = [&](GraphBuilder& b) { return std::vector{block(b)}; };
   for (const DataType target : {DataType::Float, DataType::Half}) {
     EXPECT_THAT(check(whole, 1, target).nodes, testing::Contains("Convolution").Times(4));
-    GraphBuilder b;
-    b.graph.outputs = whole(b);
-    const engine::Plan plan = make_plan(std::move(b.graph), {target});
+    const engine::Plan plan = plan_of(whole, {target});
     EXPECT_EQ(launch_count(plan), 6) << "the convolutions, and a change of layout at each end";
     for (const engine::Node& node : plan.graph.nodes) {
       const auto* convolution = dynamic_cast<const Convolution*>(node.op.get());
@@ -168,16 +161,12 @@ TEST_P(Graphs, AQuantizedShortcutWaitsAsBytes) {
   for (const Quantization levels : {Quantization{DataType::Int8, 1.0F / 32, 5}, {DataType::UInt8, 1.0F / 32, 131}}) {
     const GraphRecipe block = [&](GraphBuilder& b) {
       const ValueId x = quantized_input(b, {2, 16, 5, 6}, {DataType::Int8, 1.0F / 64, 0});
-      const auto branch = [&](int size) {
-        return dequantized(b, quantized(b, quantized_conv(b, x, 32, size), levels), levels);
-      };
+      const auto branch = [&](int size) { return rounded(b, quantized_conv(b, x, 32, size), levels); };
       const ValueId shortcut = branch(1);
       return std::vector{b.apply(Function::Add, {branch(3), shortcut})};
     };
     check(block, 1, DataType::Half);
-    GraphBuilder b;
-    b.graph.outputs = block(b);
-    const engine::Plan plan = make_plan(std::move(b.graph), {DataType::Half});
+    const engine::Plan plan = plan_of(block, {DataType::Half});
     std::vector<DataType> results;
     for (const engine::Node& node : plan.graph.nodes) {
       if (node.op->name() == std::string("Convolution")) results.push_back(plan.graph.values[node.outputs[0]].type);
@@ -191,9 +180,7 @@ TEST_P(Graphs, AQuantizedSplitBlockHasOneKernelBesideItsConvolutions) {
   for (const DataType target : {DataType::Float, DataType::Half}) {
     check(block, 1, target);
     check(block, 1, target, true, true);
-    GraphBuilder b;
-    b.graph.outputs = block(b);
-    EXPECT_EQ(launch_count(make_plan(std::move(b.graph), {target})), 6) << "with a change of layout at each end";
+    EXPECT_EQ(launch_count(plan_of(block, {target})), 6) << "with a change of layout at each end";
   }
 }
 
@@ -205,7 +192,7 @@ TEST_P(Graphs, QuantizingASliceLeavesTheChannelsThatOthersRead) {
       const ValueId x = quantized_conv(b, quantized_input(b, {2, 16, 5, 6}, {DataType::Int8, 1.0F / 64, 0}), 13, 1);
       const ValueId part = b.slice(x, 1, 3, 6);
       const std::array others{b.slice(x, 1, 9, 4), b.slice(x, 1, 8, 5), x, part, b.slice(x, 2, 0, 2)};
-      return std::vector{dequantized(b, quantized(b, part, coarse), coarse), others.at(static_cast<int>(other))};
+      return std::vector{rounded(b, part, coarse), others.at(static_cast<int>(other))};
     };
     for (const DataType target : {DataType::Float, DataType::Half}) check(recipe, 1, target);
   }
@@ -217,12 +204,10 @@ TEST_P(Graphs, APoolingReadsTheBytesOfAQuantizedConvolution) {
       const Quantization levels{DataType::Int8, 1.0F / 32, -8};  // An odd zero would round ties the other way.
       const ValueId x =
           quantized_conv(b, quantized_input(b, {2, 16, 7, 9}, {DataType::Int8, 1.0F / 64, 0}), channels, 3);
-      return std::vector{b.pool(kind, dequantized(b, quantized(b, x, levels), levels), 3, 2)};
+      return std::vector{b.pool(kind, rounded(b, x, levels), 3, 2)};
     };
     for (const DataType target : {DataType::Float, DataType::Half}) check(stem, 1, target);
-    GraphBuilder b;
-    b.graph.outputs = stem(b);
-    const engine::Plan plan = make_plan(std::move(b.graph), {DataType::Half});
+    const engine::Plan plan = plan_of(stem, {DataType::Half});
     const auto pools_bytes = [&](const engine::Node& node) {
       return node.op->name() == std::string("Pooling") && plan.graph.values[node.inputs[0]].type == DataType::UInt8;
     };

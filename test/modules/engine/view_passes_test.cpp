@@ -150,9 +150,7 @@ TEST(ViewPasses, HeadsThatAreRepeatedOrJoinedWithTheBatchNeedNoCopies) {
 /// The rows of each GEMM in the plan.
 Dims rows_of_gemms(const GraphRecipe& recipe) {
   expect_right_results(recipe, 0, {});
-  GraphBuilder b;
-  b.graph.outputs = recipe(b);
-  const engine::Plan plan = make_plan(std::move(b.graph), {});
+  const engine::Plan plan = plan_of(recipe, {});
   Dims rows;
   for (const engine::Node& node : plan.graph.nodes) {
     if (node.op->name() == std::string("InnerProduct")) rows.push_back(plan.graph.values[node.outputs[0]].shape()[0]);
