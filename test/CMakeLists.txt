@@ -63,7 +63,8 @@ if(NOT DNNCUDA_CORE_BUILD)
     layers/expressions_gpu_test.cpp layers/general_nodes_gpu_test.cpp layers/nodes_fixture.cpp layers/nodes_gpu_test.cpp
     layers/wgmma_gpu_test.cpp
     modules/engine/graphs_test.cpp modules/engine/plan_test.cpp modules/engine/planning_cost_test.cpp
-    modules/engine/view_passes_test.cpp layers/sequence_nodes_gpu_test.cpp csl/compiler_test.cpp
+    modules/engine/quantized_graphs_test.cpp modules/engine/view_passes_test.cpp
+    layers/sequence_nodes_gpu_test.cpp csl/compiler_test.cpp
     support/instructions.cpp)
   add_library(old_nvrtc SHARED csl/old_nvrtc.cpp)
   set_target_properties(old_nvrtc PROPERTIES OUTPUT_NAME nvrtc SOVERSION ${CUDAToolkit_VERSION_MAJOR}

@@ -89,6 +89,8 @@ class Generator {
     params_.key_width = Divisor(problem.grid[3]);
     params_.factor = 1.44269504F * (defers_scale(problem) ? problem.scale : 1);
     params_.zeroes_undefined_rows = problem.zeroes_undefined_rows;
+    params_.share_step = problem.share_step;
+    params_.most_share_steps = problem.most_share_steps;
   }
 
   std::vector<Tiling> tilings() const {
@@ -125,9 +127,9 @@ class Generator {
   Generated generate(const Tiling& tiling) const {
     const bool aligned = has_row_vectors(problem_.y) && has_row_vectors(problem_.q) && has_row_vectors(problem_.k) &&
                          has_row_vectors(problem_.v);
-    const std::string body =
-        jit::instance("attend", {static_cast<int>(problem_.math), steps_, columns_, tiling.tiles, tiling.warps,
-                                 tiling.splits, tiling.keys, aligned, tiling.warpgroups, problem_.grid[2] > 1});
+    const std::string body = jit::instance(
+        "attend", {static_cast<int>(problem_.math), steps_, columns_, tiling.tiles, tiling.warps, tiling.splits,
+                   tiling.keys, aligned, tiling.warpgroups, problem_.grid[2] > 1, problem_.share_step > 0});
     const jit::Kernel kernel({"attention",
                               "csl/attention/attention_kernel.cuh",
                               params_for("AttentionParams", problem_.q.type),

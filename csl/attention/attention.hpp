@@ -22,6 +22,8 @@ struct AttentionProblem {
   std::vector<AnyTensor> operands;
   Dims grid;
   bool zeroes_undefined_rows;
+  float share_step;
+  float most_share_steps;
 };
 
 /// The kernels that suit the problem and fit the GPU, by name. The first is likely to be the fastest.

@@ -1,5 +1,6 @@
 // A warp takes 16 or 32 queries, and meets the keys a tile at a time. It keeps each query's largest score so far, and
-// scales its sums down whenever that grows much, so the scores never leave the registers.
+// scales its sums down whenever that grows much, so the scores never leave the registers. A quantized softmax needs
+// each query's total before it can round a share, so the warp then meets the keys twice.
 #pragma once
 
 #include <cstdint>
@@ -29,6 +30,8 @@ struct AttentionParams {
   Divisor key_width;
   float factor;  ///< From a difference of scores to a power of 2. It is positive.
   bool zeroes_undefined_rows;
+  float share_step;
+  float most_share_steps;
 };
 
 #ifdef __CUDACC__
@@ -88,13 +91,46 @@ struct RunningSoftmax {
     }
   }
 
+  __device__ __forceinline__ float4 state() const { return make_float4(most[0], most[1], total[0], total[1]); }
+
+  /// Adds the totals in another warp's state(). Returns the factors for that warp's sums.
+  template <int Columns>
+  __device__ __forceinline__ float2 take_on(float4 other, float factor, float (&sums)[Columns][4]) {
+    raise(0, other.x, factor, sums);
+    raise(1, other.y, factor, sums);
+    const float2 shares = make_float2(share(0, other.x, factor), share(1, other.y, factor));
+    total[0] += other.z * shares.x;
+    total[1] += other.w * shares.y;
+    return shares;
+  }
+
+  /// After the last update(). From then on a lane has the whole of its queries' totals.
+  __device__ __forceinline__ void join_lanes() {
+#pragma unroll
+    for (float& own : total) own = across_row(own, [](float a, float b) { return a + b; });
+  }
+
+  /// Turns scores into whole numbers of steps, which any operand holds exactly.
+  template <int Keys>
+  __device__ __forceinline__ void quantize(float (&scores)[Keys][4], float factor, float step, float most_steps) const {
+    const float steps[2] = {quick_reciprocal(total[0] * step), quick_reciprocal(total[1] * step)};
+#pragma unroll
+    for (int i = 0; i < 4 * Keys; ++i) {
+      float& score = scores[i / 4][i % 4];
+      score = round_into(share(i / 2 % 2, score, factor) * steps[i / 2 % 2], 0, most_steps);
+    }
+  }
+
   float most[2] = {-3.40282347e38F, -3.40282347e38F};
   float total[2] = {};
 };
 
+/// What a pass over the keys is for.
+enum class Sweep : std::uint8_t { Everything, Totals, QuantizedShares };
+
 /// A block is `Warps` along the queries, times `Splits` that each take their own `Keys` of a tile.
 template <Math M, int Steps, int Columns, int Tiles, int Warps, int Splits, int Keys, bool Aligned, bool Warpgroups,
-          bool KeysInRows, class Formula>
+          bool KeysInRows, bool Quantized, class Formula>
 class AttentionBlock {
   using T = ElementOf<M>;
   static constexpr int kThreads = Warps * Splits * kWarp;
@@ -117,8 +153,24 @@ class AttentionBlock {
     for (int axis = 0; axis < kHeadAxes; ++axis) head_[axis] = p_.heads[axis].take(index);
   }
 
-  /// Shared memory has the queries, and then two stages of keys and values.
   __device__ __forceinline__ void run() {
+    if constexpr (Quantized) {
+      sweep<Sweep::Totals>();
+      if constexpr (Splits > 1) share_totals();
+#pragma unroll
+      for (RunningSoftmax& softmax : softmax_) softmax.join_lanes();
+    }
+    sweep<Quantized ? Sweep::QuantizedShares : Sweep::Everything>();
+    if constexpr (Splits > 1) join_splits();
+    if (has_queries() && split() == 0) store();
+  }
+
+ private:
+  /// Shared memory has the queries, and then two stages of keys and values.
+  template <Sweep S>
+  __device__ __forceinline__ void sweep() {
+    constexpr bool kIsFirst = S != Sweep::QuantizedShares;
+    constexpr bool kMixes = S != Sweep::Totals;
     typename QueryTile::template Cursor<kThreads> q(p_.q, head_, first_query_, 0);
     typename KeyTile::template Cursor<kThreads> k(p_.k, head_, 0, 0);
     typename ValueTile::template Cursor<kThreads> v(p_.v, head_, 0, first_column_);
@@ -127,39 +179,37 @@ class AttentionBlock {
     };
     const auto load_keys = [&](int first) {
       KeyTile{stage_of(first)}.template load<true>(k);
-      ValueTile{stage_of(first) + KeyTile::kBytes}.template load<true>(v);
+      if constexpr (kMixes) ValueTile{stage_of(first) + KeyTile::kBytes}.template load<true>(v);
       commit_copies();
     };
-    const bool has_queries = first_query_ + row() / Products::kRowsInStep * Products::kRowsInStep < p_.q.rows;
-    await_previous_kernel();
-    QueryTile{memory()}.template load<false>(q);
+    if constexpr (kIsFirst) {
+      await_previous_kernel();
+      QueryTile{memory()}.template load<false>(q);
+    }
     load_keys(0);
 #pragma unroll 1
     for (int first = 0; first < p_.k.rows; first += kTileKeys) {
       await_batches<0>();
       if constexpr (M == Math::Tf32) {
-        if (first == 0) QueryTile{memory()}.template round_own<false>(q);
+        if (kIsFirst && first == 0) QueryTile{memory()}.template round_own<false>(q);
         KeyTile{stage_of(first)}.template round_own<true>(k);
-        ValueTile{stage_of(first) + KeyTile::kBytes}.template round_own<true>(v);
+        if constexpr (kMixes) ValueTile{stage_of(first) + KeyTile::kBytes}.template round_own<true>(v);
       }
       Products::publish_tiles();
       __syncthreads();
       if (first + kTileKeys < p_.k.rows) load_keys(first + kTileKeys);
       const int own = first + split() * Keys;
-      if (!has_queries || own >= p_.k.rows) continue;
+      if (!has_queries() || own >= p_.k.rows) continue;
       // In floats, a form for whole tiles would gain little and take seconds to compile.
       if (M == Math::Half && own + Keys <= p_.k.rows) {
-        meet_keys<M == Math::Half>(stage_of(first), own);
+        meet_keys<S, M == Math::Half>(stage_of(first), own);
       } else {
-        meet_keys<false>(stage_of(first), own);
+        meet_keys<S, false>(stage_of(first), own);
       }
     }
     __syncthreads();
-    if constexpr (Splits > 1) join_splits();
-    if (has_queries && split() == 0) store();
   }
 
- private:
   __device__ __forceinline__ static unsigned char* memory() {
     return dynamic_shared_memory() + (0 - shared_address(dynamic_shared_memory())) % kTileAlignment;
   }
@@ -168,8 +218,11 @@ class AttentionBlock {
   __device__ __forceinline__ static int split() {
     return Splits == 1 ? 0 : static_cast<int>(threadIdx.x / kWarp / Warps);
   }
+  __device__ __forceinline__ bool has_queries() const {
+    return first_query_ + row() / Products::kRowsInStep * Products::kRowsInStep < p_.q.rows;
+  }
 
-  template <bool Whole>
+  template <Sweep S, bool Whole>
   __device__ __forceinline__ void meet_keys(unsigned char* stage, int first) {
     const int count = Whole ? Keys : p_.k.rows - first;
     float scores[Tiles][Keys / 8][4] = {};
@@ -180,9 +233,14 @@ class AttentionBlock {
       for (int half = 0; half < 2; ++half) {
         apply_formula<Whole>(scores[t], half, first_query_ + row() + 16 * t + 8 * half + lane() / 4, first);
       }
-      softmax_[t].update(scores[t], count, p_.factor, sums_[t]);
+      float no_sums[1][4] = {};
+      if constexpr (S == Sweep::Everything) softmax_[t].update(scores[t], count, p_.factor, sums_[t]);
+      if constexpr (S == Sweep::Totals) softmax_[t].update(scores[t], count, p_.factor, no_sums);
+      if constexpr (S == Sweep::QuantizedShares)
+        softmax_[t].quantize(scores[t], p_.factor, p_.share_step, p_.most_share_steps);
     }
-    Products::mix(sums_, scores, ValueTile{stage + KeyTile::kBytes}, split() * Keys, count);
+    if constexpr (S != Sweep::Totals)
+      Products::mix(sums_, scores, ValueTile{stage + KeyTile::kBytes}, split() * Keys, count);
   }
 
   /// To one query's scores. Those of keys that do not exist become minus infinity.
@@ -209,7 +267,22 @@ class AttentionBlock {
     }
   }
 
-  /// The first split takes on the sums of the others.
+  /// Each split takes on the totals of the others, by way of the first stage's memory.
+  __device__ __forceinline__ void share_totals() {
+    static_assert(Tiles == 1 && kThreads * sizeof(float4) <= KeyTile::kBytes);
+    RunningSoftmax& softmax = softmax_[0];
+    auto* states = reinterpret_cast<float4*>(memory() + QueryTile::kBytes);
+    states[threadIdx.x] = softmax.state();
+    __syncthreads();
+    softmax = {};
+    float no_sums[1][4] = {};
+#pragma unroll
+    for (int other = 0; other < Splits; ++other)
+      softmax.take_on(states[other * Warps * kWarp + threadIdx.x % (Warps * kWarp)], p_.factor, no_sums);
+    __syncthreads();
+  }
+
+  /// The first split takes on the sums of the others. Those of quantized shares have one largest score already.
   __device__ __forceinline__ void join_splits() {
     static_assert(Tiles == 1);
     constexpr int kStride = Warps * kWarp;
@@ -217,7 +290,7 @@ class AttentionBlock {
     auto* parts = reinterpret_cast<float4*>(memory() + ResultTile::kBytes) + threadIdx.x % kStride;
     if (split() > 0) {
       parts += (split() - 1) * (Columns / 8 + 1) * kStride;
-      *parts = make_float4(softmax.most[0], softmax.most[1], softmax.total[0], softmax.total[1]);
+      *parts = softmax.state();
 #pragma unroll
       for (const auto& four : sums_[0]) *(parts += kStride) = make_float4(four[0], four[1], four[2], four[3]);
     }
@@ -225,19 +298,14 @@ class AttentionBlock {
     if (split() > 0) return;
 #pragma unroll
     for (int other = 1; other < Splits; ++other, parts += kStride) {
-      const float4 state = *parts;
-      softmax.raise(0, state.x, p_.factor, sums_[0]);
-      softmax.raise(1, state.y, p_.factor, sums_[0]);
-      const float shares[2] = {softmax.share(0, state.x, p_.factor), softmax.share(1, state.y, p_.factor)};
-      softmax.total[0] += state.z * shares[0];
-      softmax.total[1] += state.w * shares[1];
+      const float2 shares = softmax.take_on(*parts, p_.factor, sums_[0]);
 #pragma unroll
       for (auto& four : sums_[0]) {
         const float4 part = *(parts += kStride);
-        four[0] += part.x * shares[0];
-        four[1] += part.y * shares[0];
-        four[2] += part.z * shares[1];
-        four[3] += part.w * shares[1];
+        four[0] += part.x * shares.x;
+        four[1] += part.y * shares.x;
+        four[2] += part.z * shares.y;
+        four[3] += part.w * shares.y;
       }
     }
   }
@@ -250,7 +318,7 @@ class AttentionBlock {
       const float total =
           RunningSoftmax::across_row(softmax_[i / 2].total[i % 2], [](float a, float b) { return a + b; });
       const bool is_zero = p_.zeroes_undefined_rows && !(total > 0);
-      const float factor = quick_reciprocal(total);
+      const float factor = Quantized ? p_.share_step : quick_reciprocal(total);
 #pragma unroll
       for (int j = 0; j < Columns / 8; ++j) {
         const float* sums = sums_[i / 2][j] + i % 2 * 2;
@@ -274,10 +342,10 @@ class AttentionBlock {
 
 /// The formula's coordinates are a key's column and row, a query's column and row, and then the head's.
 template <int Arithmetic, int Steps, int Columns, int Tiles, int Warps, int Splits, int Keys, int Aligned,
-          int Warpgroups, int KeysInRows, class T, class Formula>
+          int Warpgroups, int KeysInRows, int Quantized, class T, class Formula>
 __device__ __forceinline__ void attend(const AttentionParams<T>& p, const Formula& formula) {
   AttentionBlock<static_cast<Math>(Arithmetic), Steps, Columns, Tiles, Warps, Splits, Keys, Aligned != 0,
-                 Warpgroups != 0, KeysInRows != 0, Formula>(p, formula)
+                 Warpgroups != 0, KeysInRows != 0, Quantized != 0, Formula>(p, formula)
       .run();
 }
 

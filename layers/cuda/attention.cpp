@@ -26,11 +26,14 @@ Choices build(const Attention& op, const Operands& operands, BuildContext& build
                                           op.scores,
                                           {in.begin() + 3, in.end()},
                                           op.grid,
-                                          op.zeroes_undefined_rows};
+                                          op.zeroes_undefined_rows,
+                                          op.share_step,
+                                          op.most_share_steps};
   std::vector<Candidate> candidates;
   for (const auto& [name, kernel] : generate_attention(problem, *gpu)) candidates.push_back(candidate_of(name, kernel));
   if (candidates.size() == 1) return candidates[0];
-  return {"attention" + builder.signature_of(operands) + " " + op.scores.signature(), candidates};
+  const std::string kind = op.share_step > 0 ? "quantized attention" : "attention";
+  return {kind + builder.signature_of(operands) + " " + op.scores.signature(), candidates};
 }
 
 const bool kRegistered = KernelRegistry::add(build);

@@ -38,6 +38,9 @@ class Attention : public Op {
   int query_axis;
   /// Whether a query whose softmax is NaN, as when all its keys are masked, gives zeros.
   bool zeroes_undefined_rows = false;
+  /// If it is not 0, the softmax is quantized: each share is rounded to at most `most_share_steps` of these.
+  float share_step = 0;
+  float most_share_steps = 0;
 
  private:
   bool has_vectors_;  ///< Whether the depths are whole vectors, even in halves.

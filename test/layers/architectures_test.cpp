@@ -45,7 +45,7 @@ std::vector<engine::Plan> test_plans(const engine::PlanOptions& options) {
     plans.push_back(make_plan(std::move(b.graph), options));
   }
   GraphBuilder b;
-  b.graph.outputs = {quantized_split_block(b)};
+  b.graph.outputs = {quantized_split_block(b), quantized_self_attention(b, 100)};
   plans.push_back(make_plan(std::move(b.graph), options));
   return plans;
 }

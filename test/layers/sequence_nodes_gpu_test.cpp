@@ -83,6 +83,27 @@ TEST_F(GpuAttention, FollowsScoresThatGrowFromTileToTile) {
   check_with(op, heads, {slope});
 }
 
+// Whole numbers give exact scores in any type, so that no share is rounded the other way.
+TEST_F(GpuAttention, RoundsSharesToTheirLevels) {
+  for (const Heads& heads : {Heads{{2}, 20, 300, 16}, Heads{{2}, 70, 33, 64}, Heads{{70}, 66, 70, 8, 80}}) {
+    Attention op = node_for(heads);
+    op.scale = 0.5F;
+    op.share_step = 1.0F / 37;
+    op.most_share_steps = 15;
+    for (const bool tf32 : {false, true}) {
+      tf32_ = tf32;
+      const auto whole = [&](std::int64_t positions) {
+        Array factor = random_.array(heads.shape(positions, heads.depth), -1.4, 1.4);
+        for (double& value : factor.values) value = std::round(value);
+        return factor;
+      };
+      check_values(op,
+                   {whole(heads.queries), whole(heads.keys), random_.array(heads.shape(heads.keys, heads.value_depth))},
+                   DataType::Bool);
+    }
+  }
+}
+
 TEST_F(GpuAttention, AddsBiasesThatBroadcast) {
   const Heads heads{{2, 4, 3}, 49, 49, 32};
   for (const std::int64_t width : {49, 52}) {

@@ -5,6 +5,9 @@
 #include "layers/ops/concat.hpp"
 #include "layers/ops/convolution.hpp"
 #include "layers/ops/expression.hpp"
+#include "layers/ops/inner_product.hpp"
+#include "layers/ops/matmul.hpp"
+#include "layers/ops/softmax.hpp"
 
 namespace dnncuda::test {
 
@@ -52,6 +55,21 @@ ValueId quantized_split_block(GraphBuilder& b) {
   const ValueId third = b.apply(Function::Add, {quantized_conv(b, second, 16, 3), second});
   const ValueId all = b.graph.add(layers::Concat(1), {b.slice(x, 1, 0, 16), second, third});
   return quantized_conv(b, rounded(b, all, {DataType::Int8, 1.0F / 32, -20}), 8, 1);
+}
+
+ValueId quantized_self_attention(GraphBuilder& b, std::int64_t positions) {
+  const auto coarse = [&](ValueId x) { return rounded(b, x, {DataType::Int8, 1.0F / 32, 2}); };
+  const auto fine = [&](ValueId x) { return rounded(b, x, {DataType::UInt8, 1.0F / 64, 120}); };
+  const ValueId x = quantized_input(b, {positions, 32}, {DataType::Int8, 1.0F / 64, 0});
+  const ValueId all = coarse(b.graph.add(
+      layers::InnerProduct(quantized_weights(b.random, {96, 32}), layers::InnerProduct::Order::OutputsByInputs), {x}));
+  const ValueId apart = coarse(b.permute(coarse(b.reshape(all, {positions, 3, 2, 16})), {1, 2, 0, 3}));
+  const auto factor = [&](int which) { return coarse(b.reshape(b.slice(apart, 0, which, 1), {2, positions, 16})); };
+  const ValueId q = fine(b.apply(Function::Multiply, factor(0), 0.75F));
+  const ValueId k = fine(b.apply(Function::Multiply, coarse(b.permute(factor(1), {0, 2, 1})), 0.25F));
+  const ValueId scores = coarse(b.graph.add(layers::MatMul(), {q, k}));
+  const ValueId shares = b.graph.add(layers::Softmax(2, layers::Softmax::Form::Plain), {scores});
+  return b.graph.add(layers::MatMul(), {rounded(b, shares, {DataType::Int8, 1.0F / 256, -128}), factor(2)});
 }
 
 }  // namespace dnncuda::test

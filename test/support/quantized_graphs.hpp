@@ -24,5 +24,7 @@ layers::Constant quantized_weights(Random& random, const Dims& shape);
 ValueId quantized_conv(GraphBuilder& b, ValueId x, std::int64_t channels, int size);
 /// As in YOLOv8: half of a convolution's channels go through a residual block, and all are concatenated.
 ValueId quantized_split_block(GraphBuilder& b);
+/// As a quantizer leaves a transformer's: one GEMM gives queries, keys and values, and every result is rounded.
+ValueId quantized_self_attention(GraphBuilder& b, std::int64_t positions);
 
 }  // namespace dnncuda::test

@@ -241,9 +241,16 @@ class Generator {
       const ValueId joined = b_.graph.add(layers::Concat(1), {b_.random.coin() ? head : rounded(head), tail, y});
       y = quantized_conv(b_, rounded(joined), 16, 1);
     }
-    y = rounded(y);
+    const Quantization levels = any_levels();
+    y = test::rounded(b_, y, levels);
+    for (int repeats = roll(0, 2); repeats > 0; --repeats) {
+      const bool halves = roll(0, 2) == 0;
+      y = halves ? b_.apply(Function::Multiply, y, 0.5F) : b_.permute(b_.permute(y, {0, 2, 3, 1}), {0, 3, 1, 2});
+      y = test::rounded(b_, y, {levels.type, b_.random.coin() ? levels.scale : levels.scale / 2, levels.zero});
+    }
     if (b_.random.coin()) y = b_.apply(Function::Add, {quantized_conv(b_, y, 16, 1), b_.random.coin() ? y : first});
     if (roll(0, 3) == 0) y = b_.pool(PoolingKind::Max, y, 3, 1);
+    if (roll(0, 3) == 0) outputs_.push_back(quantized_self_attention(b_, roll(1, 20)));
     y = quantized_conv(b_, y, b_.shape(x)[1], one_of({1, 3}));
     if (b_.shape(y) == b_.shape(x)) return b_.apply(Function::Add, {x, y});
     outputs_.push_back(y);

@@ -151,6 +151,10 @@ class Fusion {
     op_.scale = match_->scale;
     op_.scores = match_->scores;
     op_.zeroes_undefined_rows = match_->zeroes_undefined_rows;
+    if (const std::optional<Levels>& levels = match_->share_levels) {
+      op_.share_step = levels->scale;
+      op_.most_share_steps = levels->most();
+    }
     op_.grid = axes_.grid;
     if (match_->keys_are_rows) std::rotate(op_.grid.begin(), op_.grid.begin() + 2, op_.grid.end());
     std::vector<ValueId> inputs;

@@ -155,12 +155,32 @@ class Matcher {
     }
   }
 
+  /// If nothing reads the value but its quantizing and dequantizing, moves it to their result.
+  std::optional<Levels> take_rounding(AttentionMatch& match, ValueId& value) const {
+    constexpr std::size_t kMostPieces = 5;
+    std::vector<int> pieces;
+    for (ValueId last = value; pieces.size() < kMostPieces && uses_[last].has_single_reader();) {
+      last = output_of(pieces.emplace_back(uses_[last].readers[0].node));
+      const std::optional<Quantized> rounded = rounded_by(graph_, uses_, pieces.back());
+      if (!rounded || rounded->source != value) continue;
+      for (const int piece : pieces) take_layers(match, piece);
+      value = last;
+      return rounded->levels;
+    }
+    return std::nullopt;
+  }
+
   /// Gathers the element-wise nodes and reshapes after `start` into the match's scale and scores. Returns the one
   /// other node that they all lead to.
   std::optional<Uses::Reader> follow(AttentionMatch& match, ValueId start) const {
     std::map<ValueId, int> instructions{{start, 0}};
     std::set<std::pair<int, std::size_t>> readers;
     for (ValueId value = start; !uses_[value].is_output && instructions.size() < kLongestChain;) {
+      const int plain = instructions[value];
+      if (const std::optional<Levels> levels = take_rounding(match, value)) {
+        instructions[value] = match.scores.splice(rounding_to(*levels), {plain});
+        continue;
+      }
       for (const Uses::Reader& reader : uses_[value].readers) readers.emplace(reader.node, reader.input);
       if (readers.empty()) break;
       const auto [index, input] = *readers.begin();
@@ -199,8 +219,11 @@ class Matcher {
     return match.scores.splice(op.expression, arguments);
   }
 
-  /// From the softmax to the second product, past transposes and the replacement of NaN.
+  /// From the softmax to the second product, past quantizing, transposes and the replacement of NaN.
   bool find_mixing(AttentionMatch& match, ValueId shares, Dims matrix) const {
+    if (const std::optional<Levels> levels = match.share_levels = take_rounding(match, shares)) {
+      if (levels->scale < 0 || levels->least() > 0 || levels->most() < 0) return false;
+    }
     bool keys_are_rows = match.keys_are_rows;
     for (std::size_t length = 0; length < kLongestChain; ++length) {
       AttentionMatch steps;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "modules/engine/graph/graph.hpp"
+#include "modules/engine/passes/quantizing.hpp"
 
 namespace dnncuda::engine {
 
@@ -26,6 +27,7 @@ struct AttentionMatch {
   layers::Expression scores = layers::Expression::identity();  ///< Of the scaled product, and then the operands.
   std::vector<Operand> operands;
   bool zeroes_undefined_rows = false;
+  std::optional<Levels> share_levels;  ///< If the softmax is quantized.
   /// The nodes that multiply the first product's factors by a number, which `scale` includes.
   std::vector<int> scalings;
   std::vector<int> layers;

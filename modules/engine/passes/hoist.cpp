@@ -13,10 +13,11 @@ namespace {
 using layers::ExpressionOp;
 using layers::View;
 
-/// How a value comes from the result of a convolution or GEMM, which nothing else reads.
+/// How a value comes from the result of a convolution, a GEMM or an expression, which nothing else reads.
 struct ViewChain {
   ValueId root;
   ViewSteps steps;
+  bool has_product = true;  ///< Without one, only quantizing moves, which leaves fewer bytes to any copy.
 };
 
 /// The shape in which an operand that broadcasts over the end of a chain broadcasts over its root, if there is one.
@@ -74,6 +75,7 @@ class Hoister {
       const auto* op = dynamic_cast<const ExpressionOp*>(node.op.get());
       if (op != nullptr && op->is_elementwise() && hoist(node, *op)) continue;
       if (dynamic_cast<const layers::WeightedOp*>(node.op.get()) != nullptr) chains_[output] = {output, {}};
+      if (op != nullptr) chains_.try_emplace(output, ViewChain{output, {}, false});
       const ViewChain* chain = node.op->is_view() ? chain_of(node.inputs[0]) : nullptr;
       if (chain != nullptr && chain->steps.size() < kMostViewSteps) extend(*chain, node);
       graph_.nodes.push_back(std::move(node));
@@ -122,6 +124,8 @@ class Hoister {
     for (const ValueId link : node.inputs) {
       const ViewChain* found = graph_.values[link].shape() == op.shape ? chain_of(link) : nullptr;
       if (found == nullptr) continue;
+      if (!found->has_product && (found->steps.empty() || !layers::quantizes(op.expression) || node.inputs.size() > 1))
+        continue;
       const ViewChain chain = *found;
       if (chain.steps.empty()) {
         chains_[node.outputs[0]] = {node.outputs[0], {}};
@@ -136,7 +140,7 @@ class Hoister {
       graph_.nodes.back().layers = node.layers;
       follow(chain.steps, root);
       graph_.nodes.back().outputs = node.outputs;
-      chains_[node.outputs[0]] = {root, chain.steps};
+      chains_[node.outputs[0]] = {root, chain.steps, chain.has_product};
       return true;
     }
     return false;

@@ -48,6 +48,19 @@ std::optional<ExpressionOp> as_reduction(const layers::Softmax& softmax, const D
   return ExpressionOp::over_rows(e, input, {softmax.axis});
 }
 
+/// Whether a node folds these rows, and only a few steps, such as quantizing, lead from it to the value.
+bool follows_reduction(const Graph& graph, const std::vector<Uses>& uses, ValueId value, const Dims& row) {
+  constexpr int kMostSteps = 8;
+  for (int steps = 0; steps < kMostSteps && uses[value].has_single_reader(); ++steps) {
+    const auto* op = graph.op_at<ExpressionOp>(uses[value].writer);
+    if (op == nullptr) return false;
+    if (op->expression.reduction_count() > 0) return op->row == row;
+    if (graph.nodes[uses[value].writer].inputs.size() != 1) return false;
+    value = graph.nodes[uses[value].writer].inputs[0];
+  }
+  return false;
+}
+
 }  // namespace
 
 void lower_to_reductions(Graph& graph, KernelSupport kernels) {
@@ -70,10 +83,8 @@ void lower_weighted_sums(Graph& graph) {
       continue;
     }
     Node& node = graph.nodes[index];
-    const Uses& link = uses[node.inputs[0]];
-    const auto* before = link.has_single_reader() ? graph.op_at<ExpressionOp>(link.writer) : nullptr;
     const Dims row = graph.values[node.outputs[0]].shape();
-    if (before == nullptr || before->expression.reduction_count() == 0 || before->row != row) continue;
+    if (!follows_reduction(graph, uses, node.inputs[0], row)) continue;
     node.inputs.push_back(graph.add_constant(op->weights));
     Expression e;
     const int x = e.input(0);

@@ -32,6 +32,8 @@ float value_of(Function function, float a, float b, float c) {
       return std::min(a, b);
     case Function::Clip:
       return std::min(std::max(a, b), c);
+    case Function::Quantize:
+      return std::nearbyint(std::min(std::max(a, b), c));
     case Function::Sigmoid:
       return a == 0 ? 0.5F : NAN;
     case Function::Relu:

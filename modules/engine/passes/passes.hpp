@@ -9,6 +9,9 @@ namespace dnncuda::engine {
 /// Drops the nodes that no output depends on, and those that a pass has emptied.
 void prune(Graph& graph);
 
+/// Where a tensor is quantized to the levels that it has already, only one of the two roundings stays.
+void drop_repeated_quantizing(Graph& graph);
+
 /// Turns x (1 + erf(x / sqrt(2))) / 2 in pieces into the one function, which is quicker and which cuBLASLt knows.
 void recognize_gelu(Graph& graph);
 
@@ -37,7 +40,8 @@ void lower_quantization(Graph& graph, KernelSupport kernels);
 /// channels, so that the two can be joined.
 void lower_weighted_sums(Graph& graph);
 
-/// Moves the steps that follow a convolution or GEMM in front of the reshapes and transposes between.
+/// Moves the steps that follow a convolution or GEMM in front of the reshapes and transposes between, and likewise
+/// the quantizing that follows an expression.
 void hoist_epilogues(Graph& graph);
 
 /// Moves element-wise nodes into the convolution, GEMM or pooling before them: into its weights and bias where that is

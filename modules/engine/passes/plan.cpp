@@ -164,7 +164,10 @@ void fuse(Graph& graph, KernelSupport kernels) {
 
 Plan make_plan(Graph graph, const PlanOptions& options) {
   prune(graph);
-  if (options.fusion) recognize_gelu(graph);
+  if (options.fusion) {
+    drop_repeated_quantizing(graph);
+    recognize_gelu(graph);
+  }
   if (options.fusion && options.kernels.tensor_cores) {
     hoist_row_transposes(graph);
     recognize_attention(graph);

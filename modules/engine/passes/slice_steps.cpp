@@ -2,7 +2,6 @@
 
 #include "layers/ops/epilogue.hpp"
 #include "layers/ops/expression.hpp"
-#include "layers/ops/views.hpp"
 #include "modules/engine/passes/passes.hpp"
 
 namespace dnncuda::engine {
@@ -13,27 +12,50 @@ using layers::ExpressionOp;
 using layers::Function;
 
 /// Keeps the work linear in the graph.
-constexpr std::size_t kMostSlices = 8;
+constexpr std::size_t kMostParts = 32;
 
-/// A run of channels, and the node that takes it.
-struct Slice {
-  bool overlaps(const Slice& other) const { return first < other.end && other.first < end; }
+/// A product's result, or what a chain of views makes of it.
+struct Part {
+  bool overlaps(const Part& other) const { return first < other.end && other.first < end; }
 
-  int node;
+  ValueId value;
+  /// It has no channels but these.
   std::int64_t first;
   std::int64_t end;
+  /// Where it would lie if the result were channels-last, unless that needs a copy.
+  std::optional<layers::Alias> place;
 };
 
-/// Empty unless slices of its channels are all that read the value.
-std::vector<Slice> slices_of(const Graph& graph, const Uses& uses, const Dims& shape) {
-  if (uses.is_output || uses.readers.size() > kMostSlices) return {};
-  std::vector<Slice> slices;
-  for (const Uses::Reader reader : uses.readers) {
-    const auto* view = graph.op_at<layers::View>(reader.node);
-    if (view == nullptr || !view->is_slice(shape, 1)) return {};
-    slices.push_back({reader.node, view->start[1], view->start[1] + view->axes[1].size});
+Part part_after(const Node& view, const Part& from, std::int64_t channels) {
+  Part part{view.outputs[0], from.first, from.end, from.place ? view.op->alias(from.place->descriptor) : std::nullopt};
+  if (!part.place || !from.place) return part;
+  part.place->offset += from.place->offset;
+  const TensorDescriptor& seen = part.place->descriptor;
+  const std::int64_t first = part.place->offset % channels;
+  std::int64_t end = first + 1;
+  for (int axis = 0; axis < seen.rank(); ++axis) end += (seen.shape()[axis] - 1) * (seen.strides()[axis] % channels);
+  const auto goes_back = [](std::int64_t stride) { return stride < 0; };
+  if (end > channels || std::any_of(seen.strides().begin(), seen.strides().end(), goes_back)) return part;
+  return {part.value, first, end, part.place};
+}
+
+/// Those that anything but a view reads. Empty if there are too many.
+std::vector<Part> parts_of(const Graph& graph, const std::vector<Uses>& uses, ValueId whole) {
+  const Dims& shape = graph.values[whole].shape();
+  std::vector<Part> all{{whole, 0, shape[1], layers::Alias{TensorDescriptor(shape, Layout::ChannelsLast)}}};
+  std::vector<Part> read;
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    const Uses& own = uses[all[i].value];
+    if (all.size() + own.readers.size() > kMostParts) return {};
+    bool is_read = own.is_output;
+    for (const Uses::Reader reader : own.readers) {
+      const Node& node = graph.nodes[reader.node];
+      if (node.op->is_view()) all.push_back(part_after(node, all[i], shape[1]));
+      is_read = is_read || !node.op->is_view();
+    }
+    if (is_read) read.push_back(all[i]);
   }
-  return slices;
+  return read;
 }
 
 /// The node that alone reads the value, if it takes nothing else, quantizes it and gives floats again. Otherwise kNone.
@@ -47,7 +69,7 @@ int requantizer_of(const Graph& graph, const Uses& uses, const Dims& shape) {
 }
 
 /// Fails if the epilogue would grow too long.
-bool append_for_channels(Graph& graph, int host, const Slice& slice, const Expression& steps) {
+bool append_for_channels(Graph& graph, int host, const Part& part, const Expression& steps) {
   auto& op = *graph.op_at<layers::WeightedOp>(host);
   Node& node = graph.nodes[host];
   Expression epilogue = op.epilogue;
@@ -62,7 +84,7 @@ bool append_for_channels(Graph& graph, int host, const Slice& slice, const Expre
   Dims shape(whole.size(), 1);
   shape[1] = whole[1];
   std::vector<float> terms(shape[1]);
-  std::fill(terms.begin() + slice.first, terms.begin() + slice.end, 1.0F);
+  std::fill(terms.begin() + part.first, terms.begin() + part.end, 1.0F);
   node.inputs.push_back(graph.add_constant(layers::Constant::of(shape, std::move(terms))));
   return true;
 }
@@ -74,18 +96,18 @@ void fuse_quantizing_of_slices(Graph& graph) {
   for (int host = 0; host < static_cast<int>(graph.nodes.size()); ++host) {
     if (graph.op_at<layers::WeightedOp>(host) == nullptr) continue;
     const ValueId whole = graph.nodes[host].outputs[0];
-    const std::vector<Slice> slices = slices_of(graph, uses[whole], graph.values[whole].shape());
-    for (const Slice& slice : slices) {
-      Node& view = graph.nodes[slice.node];
-      const int next = requantizer_of(graph, uses[view.outputs[0]], graph.values[view.outputs[0]].shape());
-      const auto shares = [&](const Slice& other) { return other.node != slice.node && other.overlaps(slice); };
-      if (next == kNone || std::any_of(slices.begin(), slices.end(), shares) ||
-          !append_for_channels(graph, host, slice, graph.op_at<ExpressionOp>(next)->expression)) {
+    const std::vector<Part> parts = parts_of(graph, uses, whole);
+    for (const Part& part : parts) {
+      const int next = requantizer_of(graph, uses[part.value], graph.values[part.value].shape());
+      const auto shares = [&](const Part& other) { return other.value != part.value && other.overlaps(part); };
+      if (next == kNone || std::any_of(parts.begin(), parts.end(), shares) ||
+          !append_for_channels(graph, host, part, graph.op_at<ExpressionOp>(next)->expression)) {
         continue;
       }
       const Node fused = std::exchange(graph.nodes[next], {});
-      view.outputs = fused.outputs;
-      view.layers.insert(view.layers.end(), fused.layers.begin(), fused.layers.end());
+      Node& writer = graph.nodes[uses[part.value].writer];
+      writer.outputs = fused.outputs;
+      writer.layers.insert(writer.layers.end(), fused.layers.begin(), fused.layers.end());
     }
   }
   prune(graph);

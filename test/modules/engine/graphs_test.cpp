@@ -1,7 +1,4 @@
 // Whole graphs against their unfused selves in fp32. Each test runs on the reference executor and on the GPU.
-#include "test/support/graphs.hpp"
-
-#include <dlfcn.h>
 #include <gmock/gmock.h>
 
 #include <array>
@@ -15,57 +12,14 @@
 #include "layers/ops/pad.hpp"
 #include "layers/ops/recurrent.hpp"
 #include "layers/ops/softmax.hpp"
+#include "test/modules/engine/graphs_fixture.hpp"
 #include "test/support/attention_graphs.hpp"
-#include "test/support/quantized_graphs.hpp"
-#include "test/support/skip.hpp"
 
 namespace dnncuda::test {
 namespace {
 
 using namespace layers;
 using testing::ElementsAre;
-using Recipe = std::function<ValueId(GraphBuilder&)>;
-
-enum class Where : std::uint8_t { Reference, Gpu, GpuWithoutNvrtc };
-
-class Graphs : public testing::TestWithParam<Where> {
- protected:
-  void SetUp() override {
-    if (GetParam() == Where::Reference) return;
-    void* library = dlopen("libdnncuda_gpu.so", RTLD_NOW);
-    ASSERT_NE(library, nullptr) << dlerror();
-    try {
-      backend_.reset(reinterpret_cast<decltype(&dnncuda_open_backend)>(dlsym(library, "dnncuda_open_backend"))(-1));
-    } catch (const csl::Error& error) {
-      return skip_for_lack_of_gpu(error.what());
-    }
-    kernels_ = backend_->kernel_support([](const std::string& notice) { ADD_FAILURE() << notice; });
-    if (GetParam() == Where::GpuWithoutNvrtc) kernels_ = {false, false, false};
-  }
-
-  GraphRun check(const GraphRecipe& recipe, unsigned seed, DataType target, bool fusion = true, bool tuning = false) {
-    return expect_right_results(recipe, seed, {target, fusion, kernels_, false, tuning}, backend_.get());
-  }
-
-  /// In both types, with and without fusion. Returns the fused run in fp16.
-  GraphRun check(const Recipe& recipe) {
-    const GraphRecipe whole = [&](GraphBuilder& b) { return std::vector{recipe(b)}; };
-    check(whole, 1, DataType::Float);
-    check(whole, 1, DataType::Half, false);
-    check(whole, 1, DataType::Half, true, true);
-    return check(whole, 1, DataType::Half);
-  }
-
-  /// The nodes that `middle` adds between two convolutions.
-  std::vector<std::string> between_convolutions(const std::function<ValueId(GraphBuilder&, ValueId)>& middle) {
-    const std::vector<std::string> nodes =
-        check([&](GraphBuilder& b) { return b.conv(middle(b, b.conv(b.input({2, 3, 6, 10}), 16)), 1, 1); }).nodes;
-    return {nodes.begin() + 1, nodes.end() - 2};
-  }
-
-  std::unique_ptr<engine::Backend> backend_;
-  engine::KernelSupport kernels_;
-};
 
 TEST_P(Graphs, RandomOnesOfAllTypesKeepTheirResults) {
   // A GPU compiles each one's kernels.
@@ -135,84 +89,6 @@ TEST_P(Graphs, OddChannelCountsArePaddedWhereZerosStayZeros) {
   };
   EXPECT_THAT(widths(0), ElementsAre(8, 64, 64, 64, 8, 8));
   EXPECT_THAT(widths(0.5F), ElementsAre(8, 64, 58, 58, 8, 8));
-}
-
-TEST_P(Graphs, AQuantizedResidualBlockPassesBytesFromConvolutionToConvolution) {
-  const auto block = [](GraphBuilder& b) {
-    const auto rounded = [&](ValueId x, float zero) { return test::rounded(b, x, {DataType::Int8, 1.0F / 32, zero}); };
-    const ValueId x =
-        rounded(quantized_conv(b, quantized_input(b, {2, 16, 5, 6}, {DataType::Int8, 1.0F / 64, 0}), 32, 3), 6);
-    const ValueId y = rounded(quantized_conv(b, rounded(quantized_conv(b, x, 16, 1), -128), 32, 3), 17);
-    return quantized_conv(b, rounded(b.apply(Function::Add, {x, y}), -128), 8, 1);
-  };
-  const GraphRecipe whole = [&](GraphBuilder& b) { return std::vector{block(b)}; };
-  for (const DataType target : {DataType::Float, DataType::Half}) {
-    EXPECT_THAT(check(whole, 1, target).nodes, testing::Contains("Convolution").Times(4));
-    const engine::Plan plan = plan_of(whole, {target});
-    EXPECT_EQ(launch_count(plan), 6) << "the convolutions, and a change of layout at each end";
-    for (const engine::Node& node : plan.graph.nodes) {
-      const auto* convolution = dynamic_cast<const Convolution*>(node.op.get());
-      EXPECT_TRUE(convolution == nullptr || convolution->takes_bytes());
-    }
-  }
-}
-
-TEST_P(Graphs, AQuantizedShortcutWaitsAsBytes) {
-  for (const Quantization levels : {Quantization{DataType::Int8, 1.0F / 32, 5}, {DataType::UInt8, 1.0F / 32, 131}}) {
-    const GraphRecipe block = [&](GraphBuilder& b) {
-      const ValueId x = quantized_input(b, {2, 16, 5, 6}, {DataType::Int8, 1.0F / 64, 0});
-      const auto branch = [&](int size) { return rounded(b, quantized_conv(b, x, 32, size), levels); };
-      const ValueId shortcut = branch(1);
-      return std::vector{b.apply(Function::Add, {branch(3), shortcut})};
-    };
-    check(block, 1, DataType::Half);
-    const engine::Plan plan = plan_of(block, {DataType::Half});
-    std::vector<DataType> results;
-    for (const engine::Node& node : plan.graph.nodes) {
-      if (node.op->name() == std::string("Convolution")) results.push_back(plan.graph.values[node.outputs[0]].type);
-    }
-    EXPECT_THAT(results, ElementsAre(DataType::UInt8, DataType::Float));
-  }
-}
-
-TEST_P(Graphs, AQuantizedSplitBlockHasOneKernelBesideItsConvolutions) {
-  const GraphRecipe block = [](GraphBuilder& b) { return std::vector{quantized_split_block(b)}; };
-  for (const DataType target : {DataType::Float, DataType::Half}) {
-    check(block, 1, target);
-    check(block, 1, target, true, true);
-    EXPECT_EQ(launch_count(plan_of(block, {target})), 6) << "with a change of layout at each end";
-  }
-}
-
-TEST_P(Graphs, QuantizingASliceLeavesTheChannelsThatOthersRead) {
-  enum class Other : std::uint8_t { Apart, Overlapping, Whole, Unquantized, Rows };
-  for (const Other other : {Other::Apart, Other::Overlapping, Other::Whole, Other::Unquantized, Other::Rows}) {
-    const GraphRecipe recipe = [&](GraphBuilder& b) {
-      const Quantization coarse{DataType::UInt8, 0.5F, 128};
-      const ValueId x = quantized_conv(b, quantized_input(b, {2, 16, 5, 6}, {DataType::Int8, 1.0F / 64, 0}), 13, 1);
-      const ValueId part = b.slice(x, 1, 3, 6);
-      const std::array others{b.slice(x, 1, 9, 4), b.slice(x, 1, 8, 5), x, part, b.slice(x, 2, 0, 2)};
-      return std::vector{rounded(b, part, coarse), others.at(static_cast<int>(other))};
-    };
-    for (const DataType target : {DataType::Float, DataType::Half}) check(recipe, 1, target);
-  }
-}
-
-TEST_P(Graphs, APoolingReadsTheBytesOfAQuantizedConvolution) {
-  for (const auto& [kind, channels] : {std::pair(PoolingKind::Max, 32), {PoolingKind::Average, 13}}) {
-    const GraphRecipe stem = [kind = kind, channels = channels](GraphBuilder& b) {
-      const Quantization levels{DataType::Int8, 1.0F / 32, -8};  // An odd zero would round ties the other way.
-      const ValueId x =
-          quantized_conv(b, quantized_input(b, {2, 16, 7, 9}, {DataType::Int8, 1.0F / 64, 0}), channels, 3);
-      return std::vector{b.pool(kind, rounded(b, x, levels), 3, 2)};
-    };
-    for (const DataType target : {DataType::Float, DataType::Half}) check(stem, 1, target);
-    const engine::Plan plan = plan_of(stem, {DataType::Half});
-    const auto pools_bytes = [&](const engine::Node& node) {
-      return node.op->name() == std::string("Pooling") && plan.graph.values[node.inputs[0]].type == DataType::UInt8;
-    };
-    EXPECT_TRUE(std::any_of(plan.graph.nodes.begin(), plan.graph.nodes.end(), pools_bytes));
-  }
 }
 
 TEST_P(Graphs, AShuffleIsOnePass) {

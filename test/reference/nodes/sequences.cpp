@@ -53,7 +53,10 @@ Array attention(const Attention& op, const Inputs& in, const Dims& shape) {
     double* result = &y[index_of(at, shape)];
     const double* values = &in[2].values[row / rows.back() * keys * depth];
     for (int64_t key = 0; key < keys; ++key) {
-      for (int64_t i = 0; i < depth; ++i) result[i] += shares[key] / total * values[key * depth + i];
+      double share = shares[key] / total;
+      if (op.share_step > 0)
+        share = op.share_step * std::fmin(std::nearbyint(share / op.share_step), op.most_share_steps);
+      for (int64_t i = 0; i < depth; ++i) result[i] += share * values[key * depth + i];
     }
   }
   return y;
