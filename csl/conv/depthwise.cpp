@@ -47,7 +47,7 @@ Generated generate(const Depthwise& convolution, Pair share, const jit::Gpu& gpu
                      {window.size[0], window.stride[0], columns, window.dilation == Pair{1, 1} ? 0 : 1}),
        kDepthwiseThreads,
        {epilogue.source},
-       /*copies_arguments=*/true},
+       /*copies_arguments=*/!epilogue.has_tables},
       gpu);
   // In each period, every phase of the dilation that has a pixel gets a thread.
   const auto covered = [&](int axis) {

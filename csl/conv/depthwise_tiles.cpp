@@ -81,7 +81,7 @@ Generated generate(const Depthwise& convolution, DepthwiseTile tile, const jit::
                                    {window.size[0], window.stride[0], tile.rows, tile.columns, tile.across}),
                      kMostTileWarps * kWarp,
                      {epilogue.source},
-                     /*copies_arguments=*/true};
+                     /*copies_arguments=*/!epilogue.has_tables};
   if (tile.on_tensor_cores) {
     source.name = "depthwise_mma";
     source.header = "csl/conv/depthwise_mma_kernel.cuh";

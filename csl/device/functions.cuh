@@ -95,6 +95,19 @@ __device__ __forceinline__ float float_of_byte(Integer x) {
   return __int_as_float(kRounderBits + static_cast<int>(x)) - kRounder;
 }
 
+/// `table` lies in a __grid_constant__ argument, which PTX also maps into global memory. Read as a constant, it would
+/// give a warp only one address at a time.
+template <class T>
+__device__ __forceinline__ Integer looked_up(const Integer* table, float x) {
+  unsigned place;
+  asm("cvt.rni.u8.f32 %0, %1;" : "=r"(place) : "f"(x));
+  const T* entry = reinterpret_cast<const T*>(table) + place;
+  int value;
+  if constexpr (T(-1) < 0) asm("ld.global.nc.s8 %0, [%1];" : "=r"(value) : "l"(entry));
+  if constexpr (T(-1) > 0) asm("ld.global.nc.u8 %0, [%1];" : "=r"(value) : "l"(entry));
+  return value;
+}
+
 /// Towards zero, and into the range. NaN gives 0.
 __device__ __forceinline__ Integer saturated(float x, Integer least, Integer most) {
   if (most <= 0x7fffffff) return clip(__float2int_rz(x), static_cast<int>(least), static_cast<int>(most));

@@ -37,7 +37,9 @@ Expression Expression::identity(DataType type) {
 }
 
 int Expression::add(const Instruction& instruction) {
-  const auto members = [](const Instruction& of) { return std::tie(of.function, of.type, of.operands, of.number); };
+  const auto members = [](const Instruction& of) {
+    return std::tie(of.function, of.type, of.operands, of.number, of.table);
+  };
   const auto is_equal = [&](const Instruction& other) { return members(other) == members(instruction); };
   result_ = static_cast<int>(std::find_if(code_.begin(), code_.end(), is_equal) - code_.begin());
   if (result_ == size()) code_.push_back(instruction);
@@ -84,6 +86,15 @@ int Expression::apply(Function function, const std::vector<int>& operands) {
   return add(instruction);
 }
 
+int Expression::look_up(int operand, const Table& table, DataType type) {
+  return add({Function::Lookup, type, {operand, -1, -1}, 0, std::make_shared<const Table>(table)});
+}
+
+int Expression::add(Instruction instruction, const std::vector<int>& moved) {
+  for (int& operand : instruction.operands) operand = operand < 0 ? operand : moved[operand];
+  return add(instruction);
+}
+
 int Expression::splice(const Expression& other, const std::vector<int>& inputs) {
   std::vector<bool> needed(other.size());
   needed.at(other.result_) = true;
@@ -95,9 +106,7 @@ int Expression::splice(const Expression& other, const std::vector<int>& inputs) 
   std::vector<int> moved(other.size());
   for (int i = 0; i <= other.result_; ++i) {
     if (!needed[i]) continue;
-    Instruction instruction = other[i];
-    for (int& operand : instruction.operands) operand = operand < 0 ? operand : moved[operand];
-    moved[i] = instruction.function == Function::Input ? inputs.at(instruction.number) : add(instruction);
+    moved[i] = other[i].function == Function::Input ? inputs.at(other[i].number) : add(other[i], moved);
   }
   return result_ = moved[other.result_];
 }
@@ -145,12 +154,24 @@ std::vector<bool> Expression::uniform_along_rows() const {
   return uniform;
 }
 
+Expression Expression::only(int instruction) const {
+  Expression part;
+  std::vector<int> inputs(input_count());
+  for (const Instruction& each : code_) {
+    if (each.function == Function::Input) inputs[each.number] = part.add(each);
+  }
+  Expression whole = *this;
+  whole.result_ = instruction;
+  part.splice(whole, inputs);
+  return part;
+}
+
 Expression Expression::with_variances(std::int64_t row_length) const {
   const std::vector<int> stage = stages();
   const std::vector<bool> is_uniform = uniform_along_rows();
   Expression rewritten;
   std::vector<int> moved;
-  for (Instruction instruction : code_) {
+  for (const Instruction& instruction : code_) {
     const bool sums = instruction.function == Function::Sum || instruction.function == Function::Mean;
     const Instruction& square = sums ? code_[instruction.operands[0]] : instruction;
     if (sums && square.function == Function::Multiply && square.operands[0] == square.operands[1]) {
@@ -170,8 +191,7 @@ Expression Expression::with_variances(std::int64_t row_length) const {
         continue;
       }
     }
-    for (int& operand : instruction.operands) operand = operand < 0 ? operand : moved[operand];
-    moved.push_back(rewritten.add(instruction));
+    moved.push_back(rewritten.add(instruction, moved));
   }
   rewritten.result_ = moved.at(result_);
   return rewritten;

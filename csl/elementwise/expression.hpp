@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,6 +17,8 @@ namespace dnncuda::csl::nn {
 const char* name_of(Function function);
 int operand_count(Function function);
 
+using Table = std::array<std::uint8_t, 256>;
+
 /// A value of any floating type is computed as a float, and any other as a 64-bit integer that is then wrapped into
 /// its type. Only a Cast rounds to Half or BFloat16.
 struct Instruction {
@@ -23,6 +26,7 @@ struct Instruction {
   DataType type;
   std::array<int, 3> operands{-1, -1, -1};  ///< Earlier instructions.
   std::int64_t number = 0;                  ///< Which input, an integer literal, or the bits of a float literal.
+  std::shared_ptr<const Table> table = {};  ///< Of a Lookup.
 
   float as_float() const;
 };
@@ -44,6 +48,10 @@ class Expression {
   /// Throws BadParamError unless the operands are all floats, or all integers of one type. Select's first and a
   /// predicate's integers may be of any type.
   int apply(Function function, const std::vector<int>& operands);
+  /// `type` is Int8 or UInt8. The interpreting kernel has no such instruction.
+  int look_up(int operand, const Table& table, DataType type);
+  /// Adds an instruction of another expression, whose earlier ones are now at `moved`.
+  int add(Instruction instruction, const std::vector<int>& moved);
   /// Adds what the result of `other` needs, with these instructions for its inputs.
   int splice(const Expression& other, const std::vector<int>& inputs);
 
@@ -63,11 +71,13 @@ class Expression {
   std::vector<int> stages() const;
   /// For each instruction, whether it has one value for a whole row because only reductions and literals lead to it.
   std::vector<bool> uniform_along_rows() const;
+  /// Just what that instruction needs, with it as the result.
+  Expression only(int instruction) const;
   /// The same result with fewer stages: a sum of squared distances from a mean becomes a Variance, which needs no pass
   /// of its own over the row.
   Expression with_variances(std::int64_t row_length) const;
 
-  /// The instructions as text, without the values of literals.
+  /// The instructions as text, without the values of literals and tables.
   std::string signature() const;
 
  private:

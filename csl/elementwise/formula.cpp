@@ -1,6 +1,7 @@
 #include "csl/elementwise/formula.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <locale>
 #include <sstream>
 
@@ -51,6 +52,7 @@ class Writer {
     words_.push_back(operands.output ? reinterpret_cast<std::intptr_t>(operands.output->data) : 0);
     for (const Instruction& instruction : expression.code()) {
       literals_.push_back(instruction.function == Function::Literal ? word(instruction.number) : "");
+      if (instruction.table) literals_.back() = words_of(*instruction.table);
     }
   }
 
@@ -74,6 +76,15 @@ class Writer {
   std::string word(std::int64_t value) {
     words_.push_back(value);
     return "w[" + std::to_string(words_.size() - 1) + "]";
+  }
+
+  /// Returns the first.
+  std::string words_of(const Table& table) {
+    std::array<std::int64_t, sizeof(Table) / sizeof(std::int64_t)> all{};
+    std::memcpy(all.data(), table.data(), sizeof(all));
+    std::string first = word(all[0]);
+    words_.insert(words_.end(), all.begin() + 1, all.end());
+    return first;
   }
 
   std::string vector_type(const Access& tensor) const {
@@ -191,6 +202,9 @@ class Writer {
         return operands_.inputs.at(instruction.number) ? "in.x" + std::to_string(instruction.number) + "[i]" : "own[i]";
       case Function::Literal:
         return is_floating(instruction.type) ? "__int_as_float(int(" + literals_[index] + "))" : literals_[index];
+      case Function::Lookup:
+        return std::string("looked_up<") + traits_of(instruction.type).in_kernels + ">(&" + literals_[index] + ", " +
+               operand(0) + ")";
       case Function::Cast:
         if (const Instruction& from = expression_[instruction.operands[0]]; quantizes_into(from, instruction.type)) {
           const auto [a, b, c] = from.operands;
@@ -262,7 +276,9 @@ int state_bytes(const Expression& expression) {
   return bytes;
 }
 
-Formula::Formula(const Expression& expression, const FormulaOperands& operands, int vector, int rows) {
+Formula::Formula(const Expression& expression, const FormulaOperands& operands, int vector, int rows)
+    : has_tables(std::any_of(expression.code().begin(), expression.code().end(),
+                             [](const Instruction& step) { return step.table != nullptr; })) {
   source = Writer(expression, operands, vector, words).write(rows);
 }
 

@@ -53,6 +53,7 @@ struct Formula {
   Formula(const Expression& expression, const FormulaOperands& operands, int vector, int rows = 1);
 
   std::string source;
+  bool has_tables;   ///< They are read where they lie in its Words, so the kernel must not copy its arguments.
   jit::Words words;  ///< They start with the addresses of the inputs and the output.
 };
 

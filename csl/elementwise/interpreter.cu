@@ -221,6 +221,7 @@ void interpret(const Context& context, const Evaluation& evaluation) {
   }
   for (int i = 0; i < program.steps; ++i) {
     const Instruction& given = expression[i];
+    if (given.table) throw NotSupportedError("a table needs NVRTC");
     const int first = std::max(given.operands[0], 0);
     program.step[i] = {given.function, given.type, is_floating(expression[first].type), {}, given.number};
     std::transform(given.operands.begin(), given.operands.end(), program.step[i].operands,

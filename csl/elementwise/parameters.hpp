@@ -75,7 +75,7 @@
   X(FirstGreatestIndex, 1) X(LastGreatestIndex, 1) X(FirstLeastIndex, 1) X(LastLeastIndex, 1)
 
 #define DNNCUDA_FUNCTIONS(X) \
-  X(Input, 0) X(Literal, 0) X(Cast, 1) X(Select, 3) \
+  X(Input, 0) X(Literal, 0) X(Lookup, 1) X(Cast, 1) X(Select, 3) \
   DNNCUDA_ARITHMETIC_FUNCTIONS(X) DNNCUDA_PREDICATES(X) DNNCUDA_FLOAT_FUNCTIONS(X) DNNCUDA_LONG_FUNCTIONS(X) \
   DNNCUDA_REDUCTIONS(X)
 
@@ -86,7 +86,7 @@ namespace dnncuda::csl::nn {
 /// Select is a != 0 ? b : c. Modulo has the sign of b, and takes the whole parts of floats; Remainder has the sign of
 /// a. An integer divided by 0 gives 0. A cast from a float to an integer rounds towards zero and saturates, and one
 /// between integers wraps around. Quantize rounds a into the whole bounds b and c, which are below 2^22, and takes NaN
-/// for one of them.
+/// for one of them. Lookup rounds a into 0 to 255 likewise, and gives that byte of its table.
 enum class Function : std::uint8_t {
 #define DNNCUDA_NAME(name, ...) name,
   DNNCUDA_FUNCTIONS(DNNCUDA_NAME)

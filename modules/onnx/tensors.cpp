@@ -261,12 +261,4 @@ bool are_equal(const Constant& a, const Constant& b) {
          (a.data == b.data || a.size() == 0 || std::memcmp(a.data.get(), b.data.get(), bytes_of(a.shape, a.type)) == 0);
 }
 
-float rounded_to(DataType type, float value) {
-  if ((type != DataType::Half && type != DataType::BFloat16) || !std::isfinite(value) || value == 0) return value;
-  const bool is_half = type == DataType::Half;
-  const int last_place = std::max(std::ilogb(value), is_half ? -14 : -126) - (is_half ? 10 : 7);
-  const float rounded = std::ldexp(std::nearbyint(std::ldexp(value, -last_place)), last_place);
-  return is_half && std::abs(rounded) > 65504 ? std::copysign(INFINITY, value) : rounded;
-}
-
 }  // namespace dnncuda::onnx

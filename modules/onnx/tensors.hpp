@@ -48,7 +48,4 @@ Constant integers_of(const Dims& shape, const Dims& values, DataType type = Data
 /// Bit for bit.
 bool are_equal(const Constant& a, const Constant& b);
 
-/// To the nearest half or bfloat16. Other types change nothing.
-float rounded_to(DataType type, float value);
-
 }  // namespace dnncuda::onnx

@@ -45,7 +45,8 @@ std::vector<engine::Plan> test_plans(const engine::PlanOptions& options) {
     plans.push_back(make_plan(std::move(b.graph), options));
   }
   GraphBuilder b;
-  b.graph.outputs = {quantized_split_block(b), quantized_self_attention(b, 100)};
+  b.graph.outputs = {quantized_swish(b, quantized_split_block(b), {DataType::Int8, 0.125F, 2}),
+                     quantized_self_attention(b, 100)};
   plans.push_back(make_plan(std::move(b.graph), options));
   return plans;
 }

@@ -1,6 +1,7 @@
 // The expression node: each function and type, and each form of its kernels.
 #include <cmath>
 
+#include "layers/ops/convolution.hpp"
 #include "test/layers/nodes_fixture.hpp"
 
 namespace dnncuda::test {
@@ -104,6 +105,24 @@ TEST_F(GpuNodes, QuantizingToBytesAndBack) {
       check_values(ExpressionOp::elementwise(e, {shape, shape}),
                    {random_.integers(shape, range.least, range.most), terms}, type);
     }
+  }
+}
+
+TEST_F(GpuNodes, TablesInEpilogues) {
+  csl::nn::Table table;
+  for (std::uint8_t& entry : table) entry = static_cast<std::uint8_t>(random_.integer(0, 255));
+  // Whole sums are exact in every kernel. They reach beyond both ends of the table.
+  const auto whole = [&](const Dims& shape) { return Array(shape, random_.integers(shape, -2, 2).values); };
+  for (const auto& [channels, groups, type] :
+       {std::tuple(3, 1, DataType::Int8), {16, 1, DataType::UInt8}, {16, 16, DataType::Int8}}) {
+    const Array filters = whole({16, channels / groups, 3, 3});
+    Convolution op(Constant::of(filters.shape, std::vector<float>(filters.values.begin(), filters.values.end())),
+                   square(3, 1, 1), groups);
+    Expression& e = op.epilogue;
+    const int spread = e.apply(Function::Multiply, {0, e.literal(7.0F)});
+    const int entry = e.look_up(e.apply(Function::Add, {spread, e.literal(120.0F)}), table, type);
+    if (channels == 16) e.cast(entry, DataType::Float);
+    check_values(op, {whole({2, channels, 20, 19})});
   }
 }
 

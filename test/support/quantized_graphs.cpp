@@ -49,6 +49,12 @@ ValueId quantized_conv(GraphBuilder& b, ValueId x, std::int64_t channels, int si
                      {x});
 }
 
+ValueId quantized_swish(GraphBuilder& b, ValueId x, Quantization how) {
+  x = rounded(b, x, how);
+  return b.apply(Function::Multiply,
+                 {x, rounded(b, b.apply(Function::Sigmoid, {x}), {DataType::UInt8, 1.0F / 256, 0})});
+}
+
 ValueId quantized_split_block(GraphBuilder& b) {
   const ValueId x = quantized_conv(b, quantized_input(b, {2, 16, 5, 6}, {DataType::Int8, 1.0F / 64, 0}), 32, 1);
   const ValueId second = rounded(b, b.slice(x, 1, 16, 16), {DataType::Int8, 1.0F / 4, -20});

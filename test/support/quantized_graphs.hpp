@@ -22,6 +22,8 @@ ValueId quantized_input(GraphBuilder& b, const Dims& shape, Quantization how);
 /// Dequantized weights with a step of their own for each place along the first axis.
 layers::Constant quantized_weights(Random& random, const Dims& shape);
 ValueId quantized_conv(GraphBuilder& b, ValueId x, std::int64_t channels, int size);
+/// x times its sigmoid, where x and the sigmoid are rounded.
+ValueId quantized_swish(GraphBuilder& b, ValueId x, Quantization how);
 /// As in YOLOv8: half of a convolution's channels go through a residual block, and all are concatenated.
 ValueId quantized_split_block(GraphBuilder& b);
 /// As a quantizer leaves a transformer's: one GEMM gives queries, keys and values, and every result is rounded.

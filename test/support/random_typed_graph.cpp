@@ -241,6 +241,7 @@ class Generator {
       const ValueId joined = b_.graph.add(layers::Concat(1), {b_.random.coin() ? head : rounded(head), tail, y});
       y = quantized_conv(b_, rounded(joined), 16, 1);
     }
+    if (b_.random.coin()) y = quantized_swish(b_, y, any_levels());
     const Quantization levels = any_levels();
     y = test::rounded(b_, y, levels);
     for (int repeats = roll(0, 2); repeats > 0; --repeats) {

@@ -100,6 +100,10 @@ Types choose_types(const Graph& graph, DataType target);
 /// types.
 void assign_layouts(Graph& graph, const Types& types);
 
+/// Where an epilogue quantizes, takes many steps and quantizes again, a table of 256 bytes replaces those steps. Only
+/// generated kernels can read it.
+void tabulate_epilogues(Graph& graph);
+
 /// Lets nodes write straight into the concatenation of their outputs, through reshapes and transposes too.
 void alias_concats(Graph& graph);
 

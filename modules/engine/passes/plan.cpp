@@ -190,6 +190,7 @@ Plan make_plan(Graph graph, const PlanOptions& options) {
     auto* weighted = dynamic_cast<layers::WeightedOp*>(node.op.get());
     if (weighted != nullptr && node.type == DataType::Half && !weighted->takes_bytes()) weighted->lift_small_weights();
   }
+  if (options.kernels.generated) tabulate_epilogues(graph);
   alias_concats(graph);
   Plan plan{std::move(graph), options};
   place_values(plan);

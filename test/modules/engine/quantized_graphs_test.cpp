@@ -172,6 +172,25 @@ TEST_P(Graphs, AQuantizedSoftmaxJoinsItsWeightedSum) {
   EXPECT_EQ(launch_count(plan_of(recipe, {DataType::Float})), 3) << "with a change of layout first";
 }
 
+TEST_P(Graphs, StepsBetweenTwoRoundingsBecomeATable) {
+  enum class Form : std::uint8_t { Floats, Signed, Unsigned, WithResidual, OfTwoTensors };
+  for (const Form form : {Form::Floats, Form::Signed, Form::Unsigned, Form::WithResidual, Form::OfTwoTensors}) {
+    const GraphRecipe recipe = [&](GraphBuilder& b) {
+      const Quantization levels{DataType::Int8, 1.0F / 64, form == Form::Signed ? -100.0F : -128.0F};
+      const ValueId x = first_conv(b, 16);
+      const ValueId other = quantized_input(b, b.shape(x), levels);
+      ValueId y = quantized_swish(b, x, {DataType::Int8, 1.0F / 32, 20});
+      if (form == Form::OfTwoTensors) y = b.apply(Function::Add, {y, other});
+      y = rounded(b, y, levels);
+      if (form == Form::WithResidual) y = b.apply(Function::Add, {y, other});
+      return std::vector{form == Form::Signed || form == Form::Unsigned ? quantized_conv(b, y, 8, 1) : y};
+    };
+    for (const DataType target : {DataType::Float, DataType::Half}) check(recipe, 1, target, true, true);
+    // Only the sigmoid is in a table, so its input and the sum are rounded as before.
+    EXPECT_EQ(roundings_in(plan_of(recipe, {DataType::Half})), form == Form::OfTwoTensors ? 2 : 0);
+  }
+}
+
 TEST_P(Graphs, FewQuantizedChannelsArePadded) {
   const GraphRecipe recipe = [](GraphBuilder& b) {
     const ValueId x = rounded(b, first_conv(b, 6), {DataType::Int8, 1.0F / 32, 10});

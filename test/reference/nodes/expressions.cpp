@@ -176,6 +176,9 @@ Array apply(const Instruction& step, bool takes_floats, const Array& a, const Ar
     if (function == Function::Select) {
       csl::is_floating(step.type) ? void(y[i] = (a[i] != 0 ? b : c)[i])
                                   : y.set_integer(i, (a[i] != 0 ? b : c).integer(i));
+    } else if (function == Function::Lookup) {
+      const auto place = static_cast<std::size_t>(of_floats(Function::Quantize, a[i], 0, 255));
+      y.set_integer(i, wrapped(step.table->at(place), step.type));
     } else if (csl::nn::is_predicate(function)) {
       y.set_integer(i,
                     (takes_floats ? holds(function, a[i], b[i]) : holds(function, a.integer(i), b.integer(i))) ? 1 : 0);
