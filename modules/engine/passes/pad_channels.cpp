@@ -5,6 +5,7 @@
 
 #include "csl/core/types.hpp"
 #include "layers/ops/convolution.hpp"
+#include "layers/ops/host_functions.hpp"
 #include "layers/ops/pooling.hpp"
 #include "layers/ops/views.hpp"
 #include "modules/engine/passes/passes.hpp"
@@ -21,19 +22,18 @@ float value_of(Function function, float a, float b, float c) {
   if (std::isnan(a) || std::isnan(b) || std::isnan(c)) return NAN;
   switch (function) {
     case Function::Add:
-      return a + b;
     case Function::Multiply:
-      return a * b;
+    case Function::Max:
+    case Function::Min:
+    case Function::Clip:
+    case Function::Quantize: {
+      const layers::Cell operands[]{{a}, {b}, {c}};
+      layers::Cell result;
+      layers::apply(function, DataType::Float, DataType::Float, {1, &result, &operands[0], &operands[1], &operands[2]});
+      return result.real;
+    }
     case Function::Divide:
       return b == 0 ? NAN : a / b;
-    case Function::Max:
-      return std::max(a, b);
-    case Function::Min:
-      return std::min(a, b);
-    case Function::Clip:
-      return std::min(std::max(a, b), c);
-    case Function::Quantize:
-      return std::nearbyint(std::min(std::max(a, b), c));
     case Function::Sigmoid:
       return a == 0 ? 0.5F : NAN;
     case Function::Relu:

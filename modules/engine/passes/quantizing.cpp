@@ -10,8 +10,6 @@ namespace {
 using layers::Expression;
 using layers::Function;
 
-bool is_byte(DataType type) { return type == DataType::Int8 || type == DataType::UInt8; }
-
 /// Null unless the node is element-wise, with one input.
 const Expression* expression_at(const Graph& graph, int node) {
   const auto* op = graph.op_at<layers::ExpressionOp>(node);

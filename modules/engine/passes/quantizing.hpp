@@ -9,6 +9,8 @@
 
 namespace dnncuda::engine {
 
+inline bool is_byte(DataType type) { return type == DataType::Int8 || type == DataType::UInt8; }
+
 /// The 256 numbers that the bytes of a type stand for.
 struct Levels {
   bool operator==(const Levels& other) const {

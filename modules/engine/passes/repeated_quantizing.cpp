@@ -130,6 +130,8 @@ class RepeatFinder {
 }  // namespace
 
 void drop_repeated_quantizing(Graph& graph) {
+  const auto holds_bytes = [](const Value& value) { return is_byte(value.type); };
+  if (std::none_of(graph.values.begin(), graph.values.end(), holds_bytes)) return;
   std::vector<ValueId> stand_ins = RepeatFinder(graph).run();
   for (Node& node : graph.nodes) {
     for (ValueId& input : node.inputs) input = stand_ins[input];

@@ -6,6 +6,7 @@
 #include "layers/ops/expression.hpp"
 #include "layers/ops/host_functions.hpp"
 #include "modules/engine/passes/passes.hpp"
+#include "modules/engine/passes/quantizing.hpp"
 
 namespace dnncuda::engine {
 namespace {
@@ -92,7 +93,7 @@ class Tabulator {
   std::optional<int> look_up(int index, const Column& column) {
     const DataType type = given_[index].type;
     const std::optional<float> least = least_level(given_, index);
-    if (!least && type != DataType::Int8 && type != DataType::UInt8) return std::nullopt;
+    if (!least && !is_byte(type)) return std::nullopt;
     Table table;
     std::transform(column.cells.begin(), column.cells.end(), table.begin(), [&](Cell cell) {
       return static_cast<std::uint8_t>(least ? std::lround(cell.real - *least) : cell.whole);

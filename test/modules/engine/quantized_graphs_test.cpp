@@ -22,6 +22,13 @@ ValueId first_conv(GraphBuilder& b, std::int64_t channels) {
   return quantized_conv(b, quantized_input(b, {2, 16, 5, 6}, {DataType::Int8, 1.0F / 64, 0}), channels, 1);
 }
 
+void expect_convolutions_take_bytes(const engine::Plan& plan) {
+  for (const engine::Node& node : plan.graph.nodes) {
+    const auto* convolution = dynamic_cast<const Convolution*>(node.op.get());
+    EXPECT_TRUE(convolution == nullptr || convolution->takes_bytes());
+  }
+}
+
 int roundings_in(const engine::Plan& plan) {
   int count = 0;
   for (const engine::Node& node : plan.graph.nodes) {
@@ -47,10 +54,7 @@ TEST_P(Graphs, AQuantizedResidualBlockPassesBytesFromConvolutionToConvolution) {
     EXPECT_THAT(check(whole, 1, target).nodes, testing::Contains("Convolution").Times(4));
     const engine::Plan plan = plan_of(whole, {target});
     EXPECT_EQ(launch_count(plan), 6) << "the convolutions, and a change of layout at each end";
-    for (const engine::Node& node : plan.graph.nodes) {
-      const auto* convolution = dynamic_cast<const Convolution*>(node.op.get());
-      EXPECT_TRUE(convolution == nullptr || convolution->takes_bytes());
-    }
+    expect_convolutions_take_bytes(plan);
   }
 }
 
@@ -148,10 +152,7 @@ TEST_P(Graphs, BytesPassThroughATransposeToTheNextConvolution) {
     for (const DataType target : {DataType::Float, DataType::Half}) check(recipe, 1, target);
     const engine::Plan plan = plan_of(recipe, {DataType::Half});
     EXPECT_EQ(roundings_in(plan), is_shared ? 2 : 1);
-    for (const engine::Node& node : plan.graph.nodes) {
-      const auto* convolution = dynamic_cast<const Convolution*>(node.op.get());
-      EXPECT_TRUE(convolution == nullptr || convolution->takes_bytes());
-    }
+    expect_convolutions_take_bytes(plan);
   }
 }
 
